@@ -1,0 +1,1 @@
+"""chalkboost: predictions and decisions from a log of students' answers."""

@@ -1,0 +1,24 @@
+"""The one way to compile a kernel.
+
+numba's disk cache notices only edits to a kernel's own file, so a kernel may call only kernels defined beside it.
+"""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Reordering sums lets loops vectorise. The flags that assume no NaN stay off, because NaN means "missing" here.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile `function` on first use and keep the machine code on disk. It runs without the GIL."""
+    return cast(
+        "Callable[P, R]", numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
+    )

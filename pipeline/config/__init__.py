@@ -1,0 +1,1 @@
+"""stages.yaml: reading it, and errors that point at its lines."""

@@ -1,0 +1,1 @@
+"""Reading tables, the canonical answer log, splits and the simulator."""

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages and spreadsheets meant for people. Users' text stays text in both."""

@@ -1,0 +1,1 @@
+"""Stage kinds, one to a module: `Params`, `plan`, and the functions that its tasks run."""
