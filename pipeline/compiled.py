@@ -3,7 +3,8 @@
 numba's disk cache notices only edits to a kernel's own file, so a kernel may call only kernels defined beside it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import numba
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 # Reordering sums lets loops vectorise. The flags that assume no NaN stay off, because NaN means "missing" here.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -22,3 +24,13 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast(
         "Callable[P, R]", numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
     )
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over `items`, in order, on the thread budget. It pays when `function` spends its time in kernels."""
+    work = list(items)
+    threads = min(len(work), numba.get_num_threads())
+    if threads <= 1:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, work))

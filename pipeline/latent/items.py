@@ -1,0 +1,200 @@
+"""One item response fitter, whose settings give Rasch, 2PL, guessing and several dimensions.
+
+P(correct) = guess + (1 - guess) * sigmoid(easiness + loadings . ability), with standard normal abilities. Students
+and items both keep Gaussian posteriors. An item's prior is a common mean plus the effects of its subjects, and the
+means, the effects and their variances are all fitted from the data.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from pipeline.compiled import Array, in_threads
+from pipeline.latent import _item_kernels as kernels
+from pipeline.latent.runs import bounds, parts, run_starts
+
+_FIXED = 1e-9
+_NO_GUESSING = -30.0
+# A variance starts at its usual value, which goes on counting as this many observations. Tiny logs need that.
+_PRIOR_COUNT = 2.0
+
+
+@dataclass(frozen=True)
+class ItemSettings:
+    """The defaults give the Rasch model; `slopes` gives 2PL."""
+
+    dimensions: int = 1
+    slopes: bool = False
+    guessing: bool = False
+    sweeps: int = 12
+
+
+@dataclass(frozen=True)
+class Items:
+    """Posterior means and variances, a row `[easiness, loadings..., guessing logit]` for each question.
+
+    `prior` has the same columns: a row for each subject's effect, then the common mean, then the variance about them.
+    """
+
+    mean: Array
+    spread: Array
+    prior: Array
+
+    @property
+    def easiness(self) -> Array:
+        return self.mean[:, 0]
+
+    @property
+    def loadings(self) -> Array:
+        return self.mean[:, 1:-1]
+
+    @cached_property
+    def guess(self) -> Array:
+        return np.asarray(expit(self.mean[:, -1]))
+
+    def with_new(self, subjects: csr_array) -> "Items":
+        """Append unseen questions, a row of `subjects` each, at their priors."""
+        effects = self.prior[:-2]
+        mean = self.prior[-2] + subjects[:, : len(effects)] @ effects
+        spread = np.broadcast_to(self.prior[-1], mean.shape)
+        return Items(np.vstack([self.mean, mean]), np.vstack([self.spread, spread]), self.prior)
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """`mean` and `covariance` have an entry for each student, in order of appearance, and `owner` gives each row's.
+
+    `logit` is each row's easiness + loadings . ability, estimated without the row's own answer; `variance` is its.
+    """
+
+    mean: Array
+    covariance: Array
+    owner: Array
+    logit: Array
+    variance: Array
+
+
+def predictive_logit(logit: Array, variance: Array, guess: Array | float = 0.0) -> Array:
+    """The log odds of a right answer, once uncertainty and guessing are allowed for."""
+    odds = np.exp(np.clip(logit / np.sqrt(1 + np.float32(np.pi / 8) * variance), -12, 12))
+    return np.asarray(np.log((odds + guess) / (1 - guess)), np.float32)
+
+
+class _Students:
+    """The posteriors of students whose answers are grouped together."""
+
+    def __init__(self, student: Array, question: Array, correct: Array, dimensions: int) -> None:
+        self.starts = run_starts(student)
+        self.question, self.correct = np.array(question, np.int32), np.array(correct, np.int8)
+        self.mean = np.zeros((len(self.starts) - 1, dimensions))
+        self.covariance = np.tile(np.eye(dimensions) / 4, (len(self.mean), 1, 1))
+
+    def arguments(
+        self, items: Items, part: slice
+    ) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array]:
+        starts = bounds(self.starts, part)
+        scores = np.empty((np.diff(starts).max(initial=0), 3))
+        shared = (self.question, self.correct, items.mean, items.spread, items.guess)
+        return (starts, *shared, self.mean[part], self.covariance[part], scores)
+
+    def sweep(self, items: Items, size: int) -> Array:
+        def totals_of(part: slice) -> Array:
+            totals = np.zeros((len(items.mean), size + 1, size))
+            kernels.sweep(*self.arguments(items, part), totals)
+            return totals
+
+        return np.asarray(sum(in_threads(totals_of, parts(self.starts))))
+
+
+class _Prior:
+    """The fitted prior of every item parameter."""
+
+    def __init__(self, subjects: csr_array, settings: ItemSettings) -> None:
+        extra = settings.dimensions - 1
+        self.subjects, self.by_subject = subjects, subjects.tocsc()
+        self.centre = np.array([0.0, 1.0, *[0.0] * extra, -2.0 if settings.guessing else _NO_GUESSING])
+        self.usual = np.array(
+            [1.0, 0.1 if settings.slopes else _FIXED, *[0.05] * extra, 0.5 if settings.guessing else _FIXED]
+        )
+        self.spread, self.effect_spread = self.usual.copy(), self.usual / 2
+        self.effects = np.zeros((len(self.centre), subjects.shape[1]))
+        self.effects[2:-1] = np.random.default_rng(0).normal(0, 0.2, (extra, subjects.shape[1]))
+
+    def means(self) -> Array:
+        return np.ascontiguousarray(self.centre + self.subjects @ self.effects.T)
+
+    def refit(self, items: Items) -> None:
+        """Fit the prior to what the answers alone say of each item. Variances take MacKay's fixed-point step."""
+        gaps, columns = items.mean - self.means(), self.by_subject
+        for d in np.flatnonzero(self.usual > _FIXED):
+            known = np.clip(1 - items.spread[:, d] / self.spread[d], 1e-9, 1)
+            residual, weight = gaps[:, d] / known, known / self.spread[d]
+            shift = weight @ residual / (weight.sum() + 1)
+            self.centre[d] += shift
+            residual -= shift
+            for _ in range(3):
+                determined = kernels.backfit(
+                    columns.indptr,
+                    columns.indices,
+                    columns.data,
+                    residual,
+                    weight,
+                    self.effects[d],
+                    self.effect_spread[d],
+                )
+            self.spread[d] = self._variance(residual * known, known.sum(), self.usual[d])
+            self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
+
+    @staticmethod
+    def _variance(deviations: Array, count: float, usual: float) -> float:
+        return float((deviations @ deviations + _PRIOR_COUNT * usual) / (count + _PRIOR_COUNT))
+
+
+def _standardise(students: _Students, items: Items, prior: _Prior) -> None:
+    """Move the abilities' mean and scale into the items, which plain alternation would take many sweeps to do."""
+    count = len(students.mean) + _PRIOR_COUNT
+    centre = students.mean.sum(axis=0) / count
+    students.mean -= centre
+    scale = np.sqrt(((students.mean**2).sum(axis=0) + np.einsum("sdd->d", students.covariance) + _PRIOR_COUNT) / count)
+    students.mean /= scale
+    for table in (items.mean, prior.centre[None], prior.effects.T):
+        table[:, 0] += table[:, 1:-1] @ centre
+        table[:, 1:-1] *= scale
+
+
+def fit_items(
+    student: Array,
+    question: Array,
+    correct: Array,
+    n_questions: int,
+    settings: ItemSettings,
+    subjects: csr_array | None = None,
+) -> Items:
+    """Fit every question from answers that are grouped by student. There may be none.
+
+    `subjects` is a question x subject matrix of weights.
+    """
+    prior = _Prior(csr_array((n_questions, 0)) if subjects is None else subjects, settings)
+    students = _Students(student, question, correct, settings.dimensions)
+    mean = prior.means()
+    mean[:, 2:-1] += np.random.default_rng(1).normal(0, 0.1, mean[:, 2:-1].shape)
+    spread = np.tile(prior.spread / 10, (n_questions, 1))
+    for _ in range(settings.sweeps):
+        items = Items(mean, spread, np.empty(0))
+        totals = students.sweep(items, size=settings.dimensions + 1 + settings.guessing)
+        kernels.item_step(totals, prior.means(), prior.spread, mean, spread)
+        prior.refit(items)
+        _standardise(students, items, prior)
+    return Items(mean, spread, np.vstack([prior.effects.T, prior.centre, prior.spread]))
+
+
+def abilities(items: Items, student: Array, question: Array, correct: Array) -> Abilities:
+    """Estimate students from rows that are grouped by student. A `correct` of -1 marks a row to predict only."""
+    students = _Students(student, question, correct, items.loadings.shape[1])
+    logit, variance = np.empty(len(student), np.float32), np.empty(len(student), np.float32)
+    in_threads(lambda part: kernels.score(*students.arguments(items, part), logit, variance), parts(students.starts))
+    owner = np.repeat(np.arange(len(students.mean), dtype=np.int32), np.diff(students.starts))
+    return Abilities(students.mean, students.covariance, owner, logit, variance)
