@@ -1,0 +1,222 @@
+"""Turning a table's columns into ids, results, numbers, times and subject lists. Errors name the line."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from pipeline.data import dates
+from pipeline.data.headers import describe_missing, find_column
+from pipeline.data.tables import LINE
+from pipeline.data.time_formats import CALENDAR, ELAPSED, EXCEL, epoch_scale, numeric_format
+from pipeline.errors import UserError
+
+Name: TypeAlias = str | Sequence[str]
+
+MISSING = r"(?i)^(|na|n/a|#n/a|#nv|<na>|nan|nat|null|none|\\n|\.|[-\u2013\u2014]+)$"
+WHOLE = r"^-?[0-9]+([.,]00?)?$"
+RESULT_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "pass", "wahr", "vrai", "verdadero", "✓", "✔"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗", "✘"], "0"),
+}
+_WRITTEN = {
+    ".": r"^[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
+    ",": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
+}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A frame from `read_table`, or any other, and what to call it in messages.
+
+    Each method takes a header, or a tuple of alternatives, in any case and spacing. Empty cells come back null.
+    """
+
+    frame: pl.DataFrame
+    source: object
+    decimal: Literal[".", ","] | None = None
+
+    def has(self, name: Name) -> bool:
+        return find_column(self.frame.columns, name) is not None
+
+    def column(self, name: Name) -> pl.Series:
+        """The cells as they are."""
+        header = find_column(self.frame.columns, name)
+        if header is None:
+            raise UserError(describe_missing(self.source, name, [c for c in self.frame.columns if c != LINE]))
+        if f"{header} (2)" in self.frame.columns:
+            raise UserError(f"{self.source} has two columns named '{header}'. Rename or remove one.")
+        return self.frame[header]
+
+    def ids(self, name: Name) -> pl.Series:
+        """Trimmed text. If every id is a whole number, `12.0` is `12` and `NA` is empty; `007` is never `7`."""
+        cells = self.column(name)
+        return cells.cast(pl.String) if cells.dtype.is_integer() else per_distinct(as_text(cells), _tidy_ids)
+
+    def numbers(self, name: Name) -> pl.Series:
+        """Float64. Takes decimal commas, grouped thousands and percentages (`50%` is 0.5)."""
+        return self._numbers(self.column(name), {}, "is not a number")
+
+    def scores(self, name: Name) -> pl.Series:
+        """Like `numbers`, and TRUE/FALSE, yes/no or correct/incorrect are 1 and 0."""
+        return self._numbers(self.column(name), RESULT_WORDS, "is not a result such as 1/0, TRUE/FALSE or yes/no")
+
+    def results(self, name: Name) -> pl.Series:
+        """Int8, 1 or 0, from any spelling that `scores` takes."""
+        scores = self.scores(name)
+        self.refuse(name, (scores != 0) & (scores != 1), "is neither right (1) nor wrong (0)")
+        return scores.cast(pl.Int8)
+
+    def subject_lists(self, name: Name) -> pl.Series:
+        """List(String), sorted and without repeats, from `[3, 71]`, `3;71`, `3|71` or `3, 71`."""
+        cells = self.column(name)
+        if isinstance(cells.dtype, pl.List):
+            cells = cells.cast(pl.List(pl.String)).list.join(";")
+        lists = pl.List(pl.String)
+        return per_distinct(as_text(cells), lambda text: pl.Series([split_list(cell) for cell in text], dtype=lists))
+
+    def times(self, name: Name, format: str | None = None, zone: str = "UTC") -> tuple[pl.Series, str]:
+        """Float64 seconds, and the format they were read in: since 1970 in UTC, unless that is `elapsed`.
+
+        `format` is `elapsed`, `calendar`, `excel`, `day_first`, `month_first` or a strptime pattern.
+        `zone` is that of stamps which state none.
+        """
+        cells = self.column(name)
+        if cells.dtype.is_temporal():
+            return dates.from_temporal(cells, zone), ELAPSED if cells.dtype == pl.Duration else format or CALENDAR
+        if "%" not in (format or "") and (cells.dtype.is_numeric() or _mostly_numbers(as_text(cells))):
+            return self._numeric_times(name, format, zone)
+        text = _without_missing(as_text(cells))
+        try:
+            format = format or dates.field_order(text.drop_nulls().unique(maintain_order=True))
+        except UserError as error:
+            raise UserError(f"{self.source}, column '{cells.name}': {error}") from None
+        seconds = per_distinct(text, lambda distinct: dates.from_text(distinct, format, zone))
+        self.refuse(name, text.is_not_null() & seconds.is_null(), "is not a date", "Correct it, or set `time_format`.")
+        return seconds, format
+
+    def lines(self, rows: pl.Series) -> pl.Series:
+        """The line numbers where `rows` is true. A frame that is not from a file counts its rows from 1."""
+        return self.frame[LINE].filter(rows) if LINE in self.frame.columns else rows.arg_true() + 1
+
+    def refuse(self, name: Name, rows: pl.Series, problem: str, remedy: str = "") -> None:
+        """If any of `rows` is true, raise an error with the first such cell, their count and their lines."""
+        if not rows.any():
+            return
+        cells, lines = self.column(name), self.lines(rows)
+        value = cells.filter(rows)[0]
+        shown = "an empty cell" if value is None else repr(str(value)[:60])
+        more = f" {len(lines):,} cells are affected: {describe_lines(lines.head(6).to_list(), len(lines))}."
+        where = f"{self.source}, line {lines[0]}, column '{cells.name}'"
+        raise UserError(f"{where}: {shown} {problem}.{more if len(lines) > 1 else ''} {remedy}".strip())
+
+    def _numbers(self, cells: pl.Series, words: dict[str, str], problem: str) -> pl.Series:
+        if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+            values = cells.cast(pl.Float64).fill_nan(None)
+        else:
+            text = as_text(cells)
+            values = text.cast(pl.Float64, strict=False).fill_nan(None)
+            if values.null_count() > text.null_count() or self.decimal == ",":
+                values = self._spelled_numbers(text, words, problem)
+        self.refuse(cells.name, values.is_infinite(), "is not a finite number")
+        return values
+
+    def _spelled_numbers(self, cells: pl.Series, words: dict[str, str], problem: str) -> pl.Series:
+        text = per_distinct(cells, lambda distinct: _bare_number(distinct, words))
+        digits = text.str.strip_suffix("%")
+        fits = {mark: digits.str.contains(pattern) for mark, pattern in _WRITTEN.items()}
+        mark = self.decimal or ("," if fits[","].sum() > fits["."].sum() else ".")
+        if not self.decimal and fits[","].all() and fits["."].all():
+            remedy = 'Set `decimal` to "," or ".".'
+            self.refuse(cells.name, digits.str.contains(","), "could hold a decimal comma or thousands", remedy)
+        plain = digits.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
+        values = plain.cast(pl.Float64, strict=False)
+        self.refuse(cells.name, text.is_not_null() & (values.is_null() | ~fits[mark]), problem)
+        return (values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))).alias(cells.name)
+
+    def _numeric_times(self, name: Name, format: str | None, zone: str) -> tuple[pl.Series, str]:
+        values = self.numbers(name)
+        if values.null_count() == len(values):
+            return values, format or ELAPSED
+        if format not in (ELAPSED, EXCEL):
+            low, middle, high = (values.quantile(share) or 0.0 for share in (0.01, 0.5, 1.0))
+            found = numeric_format(low, middle, high)
+            if found == EXCEL or (format and found == ELAPSED):
+                remedy = "Set `time_format` to excel (days since 1900) or elapsed (seconds)."
+                self.refuse(name, values.is_not_null(), "could be a spreadsheet date or elapsed time", remedy)
+            if found == CALENDAR:
+                return values / epoch_scale(middle), format or CALENDAR
+            if found != ELAPSED:
+                digits = values.cast(pl.Int64).cast(pl.String)
+                return Cells(self.frame.with_columns(digits), self.source).times(name, found, zone)[0], CALENDAR
+        return (dates.from_serial(values, zone), EXCEL) if format == EXCEL else (values, ELAPSED)
+
+
+def describe_lines(first: Sequence[int], count: int) -> str:
+    return f"line{'s' * (count > 1)} {', '.join(map(str, first))}{', ...' * (count > len(first))}"
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        raise UserError(f"Column '{cells.name}' holds {cells.dtype} values, where text or numbers are needed.")
+    return cells.cast(pl.String)
+
+
+def per_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`convert` applied once to each distinct cell. Nulls stay null."""
+    distinct, index = factorise(cells)
+    return convert(distinct).gather(index).alias(cells.name)
+
+
+def factorise(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct cells, and each cell's position among them."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    return distinct, text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+
+
+def trimmed(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFC").str.strip_chars().replace("", None)
+
+
+def without_point(text: pl.Series) -> pl.Series:
+    return text.str.replace(r"^(-?[0-9]+)[.,]00?$", "${1}")
+
+
+def split_list(cell: str) -> list[str]:
+    text = unicodedata.normalize("NFC", cell).strip()
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        text = text[1:-1].strip()
+    if re.fullmatch(r"""((["']).*?\2[\s,;]*)""", text):
+        parts = [part for _, part in re.findall(r"""(["'])(.*?)\1\s*(?:[,;]\s*|$)""", text)]
+    elif re.fullmatch(r"[\d\s]+", text):
+        parts = text.split()
+    else:
+        parts = re.split(r"[;|\n]|~~" if re.search(r"[;|\n]|~~", text) else ",", text)
+    return sorted({re.sub(r"^(\d+)\.0$", r"\1", part.strip()) for part in parts if not re.match(MISSING, part.strip())})
+
+
+def _tidy_ids(distinct: pl.Series) -> pl.Series:
+    text = trimmed(distinct)
+    present = _without_missing(text)
+    return without_point(present) if present.str.contains(WHOLE).all() else text
+
+
+def _without_missing(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars()
+    return text.set(text.str.contains(MISSING).fill_null(False), None)
+
+
+def _bare_number(distinct: pl.Series, words: dict[str, str]) -> pl.Series:
+    text = _without_missing(distinct.str.normalize("NFKC")).str.to_lowercase().replace(words)
+    return text.str.replace("\u2212", "-").str.replace_all(r"(\d)[ '\u2019](\d{3}|%)", "${1}${2}").str.strip_prefix("'")
+
+
+def _mostly_numbers(text: pl.Series) -> bool:
+    sample = _bare_number(text.drop_nulls().head(200), {}).drop_nulls()
+    numeric = sample.str.contains("|".join(_WRITTEN.values()))
+    return 2 * numeric.sum() >= len(sample)

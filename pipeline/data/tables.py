@@ -1,0 +1,167 @@
+"""The one reader of users' tables. `pipeline.data.cells.Cells` turns its columns into typed values.
+
+cells = Cells(read_table(path, ["student", ("reward", "outcome")]), path)
+cells.ids("student"), cells.numbers(("reward", "outcome"))
+"""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from pipeline.data.archives import Source, read_bytes, unpacked
+from pipeline.data.headers import (
+    HEAD_BYTES,
+    Expected,
+    Header,
+    Row,
+    decode,
+    find_column,
+    read_header,
+    sheet_rows,
+    split_rows,
+)
+from pipeline.errors import UserError
+
+LINE = "__line__"
+_END = "__end__"
+# polars notices a row with too many cells only when it reads every column.
+_EVERY_COLUMN = pl.QueryOptFlags(projection_pushdown=False)
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d{3})?")
+
+
+def read_table(
+    source: Source,
+    expected: Expected = (),
+    *,
+    only: Collection[str] | None = None,
+    whole: Collection[str] = (),
+    stamps: Collection[str] = (),
+    encoding: str | None = None,
+) -> pl.DataFrame:
+    """Read delimited text (plain or gzipped), a workbook or parquet. Blank rows are left out.
+
+    Args:
+        source: The file.
+        expected: Columns that the header must hold, whatever their case and spacing. Each is a name, and then comes
+            back under that name, or a tuple of alternatives, and then keeps the file's header.
+        only: The headers to keep, as the file spells them.
+        whole: Headers that may come back as integers if every cell is one, which saves memory on large files.
+        stamps: Headers that may come back as datetimes if every cell is an ISO stamp.
+        encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The cells as text, null where empty (parquet keeps its types), and each row's line number in column `LINE`.
+    """
+    header = read_header(source, expected, encoding)
+    keep = [name for name in header.names if only is None or name in only]
+    if header.format == "parquet":
+        frame = _read_parquet(source, header, keep)
+    elif header.format == "workbook":
+        frame = _collect(source, header, keep, next(sheet_rows(source, header.sheet)))
+    else:
+        clean = None if encoding else _scan_clean(source, header, keep, whole, stamps)
+        frame = _collect(source, header, keep, _text_rows(source, header, encoding)) if clean is None else clean
+    found = {find_column(keep, name): name for name in expected if isinstance(name, str)}
+    return frame.rename({old: new for old, new in found.items() if old})
+
+
+def _read_parquet(source: Source, header: Header, keep: list[str]) -> pl.DataFrame:
+    with unpacked(source) as path:
+        columns = [pl.nth(header.names.index(name)).alias(name) for name in keep]
+        return pl.scan_parquet(path, glob=False).select(columns).with_row_index(LINE, 1).collect()[[*keep, LINE]]
+
+
+def _scan_clean(
+    source: Source, header: Header, keep: list[str], whole: Collection[str], stamps: Collection[str]
+) -> pl.DataFrame | None:
+    """Read a large, regular UTF-8 file in place. None means that it needs the row-by-row reader."""
+    head = read_bytes(source, HEAD_BYTES)
+    if len(head) < HEAD_BYTES or b"\n" not in head or b"\0" in head or f'{header.separator} "'.encode() in head:
+        return None
+    cells = [pl.nth(header.names.index(name) + 1) for name in keep]
+    text = [cell.alias(name) for cell, name in zip(cells, keep, strict=True)]
+    typed = [
+        _compact(cell, header.values(name), name in whole, name in stamps).alias(name)
+        for cell, name in zip(cells, keep, strict=True)
+    ]
+    with unpacked(source) as path:
+        for columns in [typed, text] if whole or stamps else [text]:
+            try:
+                return _without_blanks(_scan(path, header).select(*columns, LINE).collect(optimizations=_EVERY_COLUMN))
+            except pl.exceptions.InvalidOperationError:
+                continue
+            except pl.exceptions.PolarsError:
+                break
+    return None
+
+
+def _scan(path: Path, header: Header) -> pl.LazyFrame:
+    return pl.scan_csv(
+        path,
+        has_header=False,
+        skip_lines=header.line,
+        separator=header.separator,
+        schema={f"column_{at}": pl.String for at in range(len(header.names))},
+        row_index_name=LINE,
+        row_index_offset=header.line + 1,
+        glob=False,
+    )
+
+
+def _compact(cell: pl.Expr, sample: list[str], whole: bool, stamp: bool) -> pl.Expr:
+    """The column as integers or datetimes where the sample allows. It raises on a cell that this would alter."""
+    if stamp and sample and (match := _STAMP.fullmatch(sample[0])):
+        return cell.str.to_datetime(f"%Y-%m-%d{match[1]}%H:%M:%S{'%.3f' if match[2] else ''}", cache=False)
+    if whole and all(re.fullmatch(r"(0|[1-9]\d{0,17})(\.0)?", value) for value in sample):
+        digits = cell.str.strip_suffix(".0") if not sample or any("." in value for value in sample) else cell
+        padded = (digits < "1") & (digits != "0")
+        return pl.when(padded).then(pl.lit("not plain")).otherwise(digits).cast(pl.Int64)
+    return cell
+
+
+def _text_rows(source: Source, header: Header, encoding: str | None) -> Iterator[Row]:
+    line = header.line
+    try:
+        for end, cells in split_rows(f"{decode(source, read_bytes(source), encoding)}\n{_END}", header.separator):
+            if cells and cells[-1].endswith(_END):
+                if cells != [_END]:
+                    raise csv.Error("the end of the file is inside it")
+                return
+            yield line + 1 if end > header.line else end, cells
+            line = max(line, end)
+    except csv.Error as error:
+        raise UserError(f"{source}, line {line + 1}: a quotation mark is never closed ({error}).") from None
+
+
+def _collect(source: Source, header: Header, keep: list[str], rows: Iterable[Row]) -> pl.DataFrame:
+    schema = {**dict.fromkeys(header.names, pl.String), LINE: pl.UInt32}
+    body = (_fitted(source, header, line, cells) for line, cells in rows if line > header.line)
+    batches = [pl.DataFrame(schema=schema)[[*keep, LINE]]]
+    while batch := list(islice(body, 100_000)):
+        batches.append(pl.DataFrame(batch, schema=schema, orient="row")[[*keep, LINE]])
+    return _without_blanks(pl.concat(batches))
+
+
+def _fitted(source: Source, header: Header, line: int, cells: list[str]) -> list[str | int | None]:
+    width = len(header.names)
+    if any(cell.strip() for cell in cells[width:]):
+        raise UserError(
+            f"{source}, line {line}: {len(cells)} cells, but the header has {width}. "
+            f"Put quotation marks around any cell that holds {header.separator!r}."
+        )
+    return [*(cell or None for cell in cells[:width]), *[None] * (width - len(cells)), line]
+
+
+def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
+    """Each column narrows down the rows that could be blank, so a full first column ends the search."""
+    blank = frame
+    for name in frame.columns[:-1]:
+        cells = blank[name]
+        blank = blank.filter(
+            cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
+        )
+    return frame.filter(~frame[LINE].is_in(blank[LINE].implode())) if blank.height else frame

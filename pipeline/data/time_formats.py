@@ -1,0 +1,24 @@
+"""The named formats of a time column, and what the size of a numeric time says about it."""
+
+ELAPSED = "elapsed"
+CALENDAR = "calendar"
+EXCEL = "excel"
+DAY_FIRST = "day_first"
+MONTH_FIRST = "month_first"
+NAMED = (ELAPSED, CALENDAR, EXCEL, DAY_FIRST, MONTH_FIRST)
+
+# From 1990 to 2050, in each way of writing a date as one number.
+_EPOCH = (631_152_000, 2_524_608_000)
+_RANGES = {EXCEL: (32_874, 54_789), "%Y%m%d": (19_900_101, 20_500_101), "%Y%m%d%H%M%S": (1.99e13, 2.05e13)}
+
+
+def epoch_scale(value: float) -> float:
+    """Units to the second if `value` is a recent epoch time in s, ms, µs or ns, or else 0."""
+    return next((scale for scale in (1, 1e3, 1e6, 1e9) if _EPOCH[0] <= value / scale <= _EPOCH[1]), 0)
+
+
+def numeric_format(low: float, middle: float, high: float) -> str:
+    """The format of a column of numbers with this first percentile, median and maximum."""
+    if epoch_scale(middle) and epoch_scale(low) == epoch_scale(middle):
+        return CALENDAR
+    return next((name for name, (start, end) in _RANGES.items() if start <= low and high <= end), ELAPSED)
