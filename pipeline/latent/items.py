@@ -120,6 +120,7 @@ class _Prior:
             [1.0, 0.1 if settings.slopes else _FIXED, *[0.05] * extra, 0.5 if settings.guessing else _FIXED]
         )
         self.spread, self.effect_spread = self.usual.copy(), self.usual / 2
+        self.start = self.centre.copy()
         self.effects = np.zeros((len(self.centre), subjects.shape[1]))
         self.effects[2:-1] = np.random.default_rng(0).normal(0, 0.2, (extra, subjects.shape[1]))
 
@@ -127,30 +128,26 @@ class _Prior:
         return np.ascontiguousarray(self.centre + self.subjects @ self.effects.T)
 
     def refit(self, items: Items) -> None:
-        """Fit the prior to what the answers alone say of each item. Variances take MacKay's fixed-point step."""
-        gaps, columns = items.mean - self.means(), self.by_subject
+        """Step the prior towards what the answers say of each item. Variances take MacKay's fixed-point step."""
+        before, columns = self.means(), self.by_subject
+        known = np.clip(1 - items.spread / self.spread, 0, 1)
         for d in np.flatnonzero(self.usual > _FIXED):
-            known = np.clip(1 - items.spread[:, d] / self.spread[d], 1e-9, 1)
-            residual, weight = gaps[:, d] / known, known / self.spread[d]
-            shift = weight @ residual / (weight.sum() + 1)
+            gap = items.mean[:, d] - before[:, d]
+            # All of an item's parameters step at once and would overshoot together, so each takes half a step.
+            weight = 2 * (known[:, d] + 1e-3) / self.spread[d]
+            residual = gap / self.spread[d] / weight
+            shift = (weight @ residual + self.start[d] - self.centre[d]) / (weight.sum() + 1)
             self.centre[d] += shift
             residual -= shift
-            for _ in range(3):
-                determined = kernels.backfit(
-                    columns.indptr,
-                    columns.indices,
-                    columns.data,
-                    residual,
-                    weight,
-                    self.effects[d],
-                    self.effect_spread[d],
-                )
-            self.spread[d] = self._variance(residual * known, known.sum(), self.usual[d])
+            by_subject = (columns.indptr, columns.indices, columns.data)
+            determined = kernels.backfit(*by_subject, residual, weight, self.effects[d], self.effect_spread[d])
+            self.spread[d] = self._variance(gap, known[:, d].sum(), self.usual[d])
             self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
+        items.mean[:] += (1 - known) * (self.means() - before)
 
     @staticmethod
     def _variance(deviations: Array, count: float, usual: float) -> float:
-        return float((deviations @ deviations + _PRIOR_COUNT * usual) / (count + _PRIOR_COUNT))
+        return float(min((deviations @ deviations + _PRIOR_COUNT * usual) / (count + _PRIOR_COUNT), 10 * usual))
 
 
 def _standardise(students: _Students, items: Items, prior: _Prior) -> None:

@@ -1,0 +1,74 @@
+"""Which of a student's own effects bear on each answer, and the search for those effects' priors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pipeline.compiled import Array, kernel
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One kind of effect. Row `i` takes the effects in row `codes[i]` of `table`, or none where the code is -1."""
+
+    codes: Array
+    table: csr_array
+
+    @classmethod
+    def one_each(cls, codes: Array, size: int, weights: Array | None = None) -> "Slot":
+        """An effect for each code."""
+        data = np.ones(size) if weights is None else weights
+        return cls(codes, csr_array((data, np.arange(size), np.arange(size + 1)), shape=(size, size)))
+
+    @classmethod
+    def shared(cls, codes: Array, weights: Array) -> "Slot":
+        """A single effect, which each code takes with its own weight."""
+        size = len(weights)
+        return cls(codes, csr_array((weights, np.zeros(size, np.int32), np.arange(size + 1)), shape=(size, 1)))
+
+
+@dataclass(frozen=True)
+class Design:
+    """Row `i` takes `effects[starts[i]:starts[i + 1]]` with `weights`. Effect `e` is of slot number `slots[e]`."""
+
+    starts: Array
+    effects: Array
+    weights: Array
+    slots: Array
+
+    @classmethod
+    def of(cls, slots: Sequence[Slot]) -> "Design":
+        lengths = sum(np.append(np.diff(slot.table.indptr), 0)[slot.codes] for slot in slots)
+        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        effects, weights, filled = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32), starts[:-1].copy()
+        sizes = [slot.table.shape[1] for slot in slots]
+        for slot, first in zip(slots, np.cumsum([0, *sizes]), strict=False):
+            table = (slot.table.indptr.astype(np.int64), slot.table.indices.astype(np.int32) + int(first))
+            _fill(np.array(slot.codes, np.int32), *table, slot.table.data.astype(np.float32), filled, effects, weights)
+        return cls(starts, effects, weights, np.repeat(np.arange(len(slots), dtype=np.int32), sizes))
+
+
+@kernel
+def _fill(codes: Array, starts: Array, members: Array, shares: Array, filled: Array, effects: Array, weights: Array) -> None:
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            for at in range(starts[codes[row]], starts[codes[row] + 1]):
+                effects[filled[row]], weights[filled[row]] = members[at], shares[at]
+                filled[row] += 1
+
+
+def best_priors(logits: Callable[[Array], Array], correct: Array, start: Array, steps: int) -> Array:
+    """The log-scale parameters under which `logits(parameters)` best predicts `correct`. Few rows keep them near `start`."""
+    from scipy.optimize import minimize
+
+    sign = 1.0 - 2.0 * correct
+
+    def loss(flat: Array) -> float:
+        misfit = np.logaddexp(0, sign * logits(flat.reshape(start.shape))).sum()
+        return float(misfit + ((flat - start.ravel()) ** 2).sum() / 2) / np.sqrt(len(sign) + 1.0)
+
+    limits = [(value - 5, value + 4) for value in start.ravel()]
+    found = minimize(loss, start.ravel(), method="L-BFGS-B", bounds=limits, options={"maxiter": steps, "eps": 1e-3})
+    return np.asarray(found.x).reshape(start.shape)
