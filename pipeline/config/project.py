@@ -39,13 +39,18 @@ class Kind(Protocol):
 
 @dataclass(frozen=True)
 class Project:
-    """`root` is the folder of the YAML file. `kinds` holds the kinds that `stages` use."""
+    """`root` is the folder of the YAML file. `kinds` holds the kinds that `stages` use.
+
+    Plans are cached. One that looks at a file outside its tasks' `files`, at a folder's listing, or at whether a path
+    exists, first passes that path to `watch`.
+    """
 
     root: Path
     protocol: Literal["completion", "forecast"]
     demographics: bool
     stages: Mapping[str, Stage[Any]]
     kinds: Mapping[str, Kind]
+    watch: Callable[[Path], None] = lambda path: None
 
     def of_kind(self, kind: str) -> list[Stage[Any]]:
         return [stage for stage in self.stages.values() if stage.kind == kind]

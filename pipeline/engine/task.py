@@ -24,6 +24,9 @@ class Task:
         modules: Modules that the function imports by name at run time. The key covers them and all they import.
         publish: Path inside the artifact (file or folder) to its path under outputs/. Absent ones are skipped.
         after: Tasks that must succeed first, though their content is not in the key.
+        record: Small files of the artifact that are copied into the record of each run.
+
+    Mappings reach the function sorted by key, since their order is in no cache key. Use a list where order matters.
     """
 
     name: str
@@ -35,15 +38,23 @@ class Task:
     modules: Sequence[str] = ()
     publish: Mapping[str, str] = field(default_factory=dict)
     after: Sequence[str] = ()
+    record: Sequence[str] = ()
 
     @property
     def stage(self) -> str:
         return self.name.partition("/")[0]
 
+    @property
+    def upstream(self) -> list[str]:
+        return [*self.inputs.values(), *self.after]
+
 
 @dataclass(frozen=True)
 class Context:
-    """A task's view of the world: its parameters, where its inputs lie, and the empty folder to fill."""
+    """A task's view of the world: its parameters, where its inputs lie, and the empty folder to fill.
+
+    `timings` gives the seconds that each earlier task took when it was built. It is in no key, so it is for display.
+    """
 
     params: Mapping[str, Any]
     inputs: Mapping[str, Path]
@@ -52,6 +63,7 @@ class Context:
     out: Path
     threads: int
     progress: Callable[[int, int], None] = lambda done, total: None
+    timings: Mapping[str, float] = field(default_factory=dict)
 
     def summarise(self, title: str, rows: Sequence[Mapping[str, object]] = (), notes: Sequence[str] = ()) -> None:
         """Leave a table and notes, which every run that includes this task prints at its end."""

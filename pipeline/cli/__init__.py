@@ -1,0 +1,57 @@
+"""The command line. Each module in this folder is one command, imported only when it is used."""
+
+import errno
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App
+
+from pipeline.errors import UserError
+
+_REMEDIES = {
+    errno.ENOSPC: "Free some space, for example with `chalkboost clean`, and run the command again.",
+    errno.EACCES: "Check its permissions, and that no other program has it open.",
+    errno.EROFS: "Move the project to a folder that can be written to.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(_app(tokens[:1])(tokens, result_action="return_int_as_exit_code_else_zero"))
+    except UserError as error:
+        message = str(error)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        place = f": {error.filename}" if error.filename else ""
+        message = f"{error.strerror}{place}. {_REMEDIES.get(error.errno, '')}".strip()
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        return 130
+    print(f"Error: {message}", file=sys.stderr)
+    return 1
+
+
+def _app(first: list[str]) -> App:
+    app = App(
+        name="chalkboost",
+        help="Turn a log of students' answers into predictions and decisions.",
+        version=_version,
+        suppress_keyboard_interrupt=False,
+    )
+    found = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    commands = {name.replace("_", "-"): name for name in found}
+    for command in commands.keys() & first or commands:
+        module = importlib.import_module(f"{__name__}.{commands[command]}")
+        app.command(getattr(module, "app", None) or module.main, name=command)
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("chalkboost")

@@ -1,0 +1,37 @@
+"""Finding stage kinds: the modules of pipeline/stages/, and feature files."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+from typing import cast
+
+import pipeline.stages
+from pipeline.config.project import Kind
+from pipeline.errors import UserError
+from pipeline.featurize.discovery import discover
+
+
+class Kinds:
+    """Every kind that the project at `root` can use. A kind's code is imported only when it is asked for."""
+
+    def __init__(self, root: Path) -> None:
+        found = pkgutil.iter_modules(pipeline.stages.__path__)
+        self.modules = {module.name for module in found if not module.name.startswith("_")}
+        self.files = discover(root)
+        self._loaded: dict[str, Kind] = {}
+        for name in sorted(self.modules & self.files.keys()):
+            raise UserError(f"{self.files[name].path}:1: '{name}' is the name of a built-in stage. Rename the file.")
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self.modules, *self.files})
+
+    def load(self, name: str) -> Kind:
+        if name not in self._loaded:
+            if name in self.modules:
+                self._loaded[name] = cast("Kind", importlib.import_module(f"pipeline.stages.{name}"))
+            else:
+                from pipeline.stages._family import kind_for
+
+                self._loaded[name] = kind_for(self.files[name])
+        return self._loaded[name]

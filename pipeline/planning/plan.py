@@ -1,0 +1,93 @@
+"""A project's tasks, cached so that a run with nothing to do imports no stage, feature file or library."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.engine.graph import Graph, ordered
+from pipeline.engine.hashing import FORMAT, Memo, digest, recall, tree
+from pipeline.engine.keys import installed
+from pipeline.engine.store import Store
+from pipeline.files import replacing
+
+if TYPE_CHECKING:
+    from pipeline.config.overrides import Override
+    from pipeline.planning.loading import Loaded
+
+_PACKAGE = Path(__file__).parents[1]
+_PLANS_KEPT = 16
+
+
+class Workspace:
+    """A config file, and the folders beside it that its runs write to."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path) / "stages.yaml" if Path(path).is_dir() else Path(path)
+        self.root = self.path.resolve().parent
+        self.outputs = self.root / "outputs"
+        self.store = Store(self.outputs / "cache")
+        self.memo = Memo(self.store.root)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a run needs from the config. It holds while each path in `watched` keeps its fingerprint."""
+
+    graph: Graph
+    config: dict[str, Any]
+    threads: int | None
+    notes: list[str]
+    watched: dict[str, str | None] = field(repr=False)
+
+
+def make_plan(workspace: Workspace, overrides: Iterable["str | Override"] = ()) -> tuple[Plan, "Loaded"]:
+    """Validate the config and ask each stage for its tasks."""
+    from pipeline.engine.code import Closures
+    from pipeline.featurize.discovery import folders
+    from pipeline.planning.loading import load
+
+    watched: dict[str, str | None] = {}
+
+    def watch(path: Path) -> None:
+        if (name := str(path.absolute())) not in watched:
+            watched[name] = workspace.memo.fingerprint(Path(name))
+
+    own = workspace.root / "features"
+    for folder in {_PACKAGE, own, *folders(workspace.root)}:
+        for path in tree(folder):
+            if path.suffix == ".py" or not path.is_file():
+                watch(path)
+    watch(workspace.path)
+    closures = Closures(workspace.memo)
+    for source in tree(own):
+        if source.suffix == ".py" and source.is_file():
+            closures.drop_stale_compiled(source)
+    loaded = load(workspace.path, overrides, watch)
+    project = loaded.project
+    tasks = ordered(
+        task for stage in project.stages.values() for task in project.kinds[stage.kind].plan(stage, project)
+    )
+    graph = Graph(tasks, {name: closures.of(task) for name, task in tasks.items()})
+    for path in [*closures.files, *(path for task in tasks.values() for path in task.files.values())]:
+        watch(path)
+    return Plan(graph, loaded.config, loaded.layout.threads, loaded.notes, watched), loaded
+
+
+def cached_plan(workspace: Workspace, overrides: Sequence[str], *, save: bool = True) -> Plan:
+    """The plan made earlier for these overrides if nothing that it rests on has changed, or else a new one."""
+    identity = [FORMAT, str(workspace.path.resolve()), list(overrides), installed(), os.environ.get("PYTHONPATH")]
+    path = workspace.store.root / "plans" / f"{digest(identity)}.json"
+    saved = recall(path)
+    if saved and all(workspace.memo.fingerprint(Path(name)) == was for name, was in saved["watched"].items()):
+        return Plan(Graph.from_json(saved.pop("graph")), **saved)
+    plan, _ = make_plan(workspace, overrides)
+    if save:
+        with replacing(path) as aside:
+            aside.write_text(json.dumps(vars(plan) | {"graph": plan.graph.to_json()}), encoding="ascii")
+        with workspace.store.gate:
+            for old in sorted(path.parent.glob("[!.]*.json"), key=os.path.getmtime)[:-_PLANS_KEPT]:
+                old.unlink()
+    return plan

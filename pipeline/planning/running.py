@@ -1,0 +1,129 @@
+"""Running a project from its file to its outputs."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.engine.executors import open_executor
+from pipeline.engine.graph import Graph
+from pipeline.engine.hashing import recall
+from pipeline.engine.job import Outcome
+from pipeline.engine.progress import ConsoleProgress, plain_console
+from pipeline.engine.publish import publish, published
+from pipeline.engine.records import keep_record
+from pipeline.engine.runner import Forecast, Runner, forecast
+from pipeline.errors import UserError
+from pipeline.files import write_json
+from pipeline.planning.display import show_results
+from pipeline.planning.plan import Plan, Workspace, cached_plan
+
+_LATEST = "latest.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `stages` is as in run.json, and `artifacts` gives each task's folder in the cache."""
+
+    outputs: Path
+    number: int
+    stages: list[dict[str, Any]]
+    artifacts: Mapping[str, Path]
+
+    @property
+    def ran(self) -> list[str]:
+        """The stages that were not wholly cached."""
+        return [stage["name"] for stage in self.stages if stage["status"] == "ran"]
+
+
+def run_project(
+    path: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    stages: Sequence[str] = (),
+    force: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Run the stages in a config file, reusing cached work, and publish their results to outputs/ beside it.
+
+    Args:
+        path: The YAML file.
+        overrides: Settings written as `path.to.key=value`.
+        stages: Run only these stages and what they need.
+        force: Rebuild the named stages, or all if none is named, even when they are cached.
+        workers: Processes on this machine. With one, tasks run in this process.
+        scheduler: The address of a Dask scheduler whose workers run the tasks.
+        quiet: Print nothing.
+    """
+    if workers < 1:
+        raise UserError(f"--workers must be at least 1, not {workers}.")
+    started, workspace, console = time.perf_counter(), Workspace(path), plain_console(quiet=quiet)
+    plan = cached_plan(workspace, overrides)
+    graph, forced = _chosen(plan, stages, force)
+    for note in plan.notes:
+        console.print(note)
+    with workspace.store.lease() as lease, closing(ConsoleProgress(console, graph.tasks.values())) as progress:
+        runner = Runner(
+            graph, lease, workspace.memo, lambda: open_executor(plan.threads, workers, scheduler), progress, forced
+        )
+        outcomes = {outcome.task.name: outcome for outcome in runner}
+        outcomes = {name: outcomes[name] for name in graph.tasks}
+        progress.close()
+        with workspace.store.locked("outputs"):
+            notes = publish(workspace.outputs, outcomes.values(), plan.graph.tasks.keys() - outcomes.keys())
+            number = keep_record(workspace.outputs, plan.config, outcomes, runner.parts, whole=not stages)
+            rows = _stage_rows(outcomes.values())
+            seconds = round(time.perf_counter() - started, 3)
+            write_json(
+                workspace.outputs / "run.json", {"version": 1, "run": number, "seconds": seconds, "stages": rows}
+            )
+            _remember(workspace, runner)
+        show_results(console, outcomes.values(), notes, workspace.outputs, published(outcomes.values()), seconds)
+    return Run(workspace.outputs, number, rows, {name: done.artifact.folder for name, done in outcomes.items()})
+
+
+def preview(
+    workspace: Workspace, overrides: Sequence[str] = (), stages: Sequence[str] = (), force: bool = False
+) -> dict[str, Forecast]:
+    """What `run_project` would do with each task. This writes nothing to outputs/."""
+    graph, forced = _chosen(cached_plan(workspace, overrides, save=False), stages, force)
+    return forecast(graph, workspace.store, workspace.memo, recall(workspace.store.root / _LATEST), forced)
+
+
+def _chosen(plan: Plan, stages: Sequence[str], force: bool) -> tuple[Graph, set[str]]:
+    targets = plan.graph.named(stages) if stages else list(plan.graph.tasks)
+    if not targets:
+        raise UserError("There is nothing to run: the config has no enabled stage.")
+    return plan.graph.up_to(targets), set(targets) if force else set()
+
+
+def _remember(workspace: Workspace, runner: Runner) -> None:
+    """Keep each task's key parts, which a dry run compares against."""
+    latest = recall(workspace.store.root / _LATEST)
+    if (updated := latest | runner.parts) != latest:
+        write_json(workspace.store.root / _LATEST, updated)
+    workspace.memo.save()
+
+
+def _stage_rows(outcomes: Iterable[Outcome]) -> list[dict[str, Any]]:
+    by_stage: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
+        by_stage.setdefault(outcome.task.stage, []).append(outcome)
+    return [
+        {**_row(name, done), "tasks": [_row(each.task.name, [each]) for each in done]}
+        for name, done in by_stage.items()
+    ]
+
+
+def _row(name: str, outcomes: list[Outcome]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "status": "ran" if any(outcome.ran for outcome in outcomes) else "cached",
+        "seconds": round(sum(outcome.artifact.seconds for outcome in outcomes if outcome.ran), 3),
+        "build_seconds": round(sum(outcome.artifact.seconds for outcome in outcomes), 3),
+        "peak_mb": round(max(outcome.artifact.peak_mb for outcome in outcomes), 1),
+    }
