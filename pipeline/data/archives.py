@@ -26,6 +26,15 @@ def open_zip(path: Path) -> zipfile.Path:
         return zipfile.Path(archive)
 
 
+def members(folder: Source) -> list[Source]:
+    """What a folder or zip holds, without hidden files and macOS resource forks."""
+    return [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+
+
+def size_of(source: Source) -> int:
+    return source.stat().st_size if isinstance(source, Path) else source.root.getinfo(source.at).file_size
+
+
 def read_bytes(source: Source, limit: int = -1) -> bytes:
     """The unpacked content, or its first `limit` bytes."""
     if limit < 0:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -22,6 +23,8 @@ RESULT_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "pass", "wahr", "vrai", "verdadero", "✓", "✔"], "1"),
     **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗", "✘"], "0"),
 }
+_FEW = 64
+_CELL = "cell"
 _WRITTEN = {
     ".": r"^[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
     ",": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
@@ -51,10 +54,21 @@ class Cells:
             raise UserError(f"{self.source} has two columns named '{header}'. Rename or remove one.")
         return self.frame[header]
 
-    def ids(self, name: Name) -> pl.Series:
-        """Trimmed text. If every id is a whole number, `12.0` is `12` and `NA` is empty; `007` is never `7`."""
+    def ids(self, name: Name, *, optional: bool = False) -> pl.Series:
+        """Trimmed text. If every id is a whole number, `12.0` is `12` and `NA` is empty; `007` is never `7`.
+
+        In an `optional` column, `NA` and its like are always empty.
+        """
+        distinct, index = self.factors(name, optional=optional)
+        return distinct.gather(index)
+
+    def factors(self, name: Name, *, whole: bool | None = None, optional: bool = False) -> tuple[pl.Series, pl.Series]:
+        """`ids` as values, which may repeat, and each row's position in them. `whole` overrides the column's rule."""
         cells = self.column(name)
-        return cells.cast(pl.String) if cells.dtype.is_integer() else per_distinct(as_text(cells), _tidy_ids)
+        distinct, index = factorise(cells if cells.dtype.is_integer() else as_text(cells))
+        if cells.dtype.is_integer():
+            return distinct.cast(pl.String), index
+        return _tidy_ids(distinct, whole, optional), index
 
     def numbers(self, name: Name) -> pl.Series:
         """Float64. Takes decimal commas, grouped thousands and percentages (`50%` is 0.5)."""
@@ -72,31 +86,47 @@ class Cells:
 
     def subject_lists(self, name: Name) -> pl.Series:
         """List(String), sorted and without repeats, from `[3, 71]`, `3;71`, `3|71` or `3, 71`."""
+        lists = pl.List(pl.String)
+        return per_distinct(self.list_text(name), lambda text: pl.Series(list(map(split_list, text)), dtype=lists))
+
+    def list_text(self, name: Name) -> pl.Series:
+        """The cells of a column of lists, as text for `split_list`."""
         cells = self.column(name)
         if isinstance(cells.dtype, pl.List):
-            cells = cells.cast(pl.List(pl.String)).list.join(";")
-        lists = pl.List(pl.String)
-        return per_distinct(as_text(cells), lambda text: pl.Series([split_list(cell) for cell in text], dtype=lists))
+            return cells.cast(pl.List(pl.String)).list.join(";") + ";"
+        return as_text(cells)
 
-    def times(self, name: Name, format: str | None = None, zone: str = "UTC") -> tuple[pl.Series, str]:
+    def times(
+        self, name: Name, format: str | None = None, zone: str = "UTC", setting: str = "time_format"
+    ) -> tuple[pl.Series, str]:
         """Float64 seconds, and the format they were read in: since 1970 in UTC, unless that is `elapsed`.
 
-        `format` is `elapsed`, `calendar`, `excel`, `day_first`, `month_first` or a strptime pattern.
-        `zone` is that of stamps which state none.
+        `format` is `elapsed`, `calendar`, `excel`, `day_first`, `month_first` or a strptime pattern, and messages
+        call it `setting`. `zone` is that of stamps which state none.
         """
         cells = self.column(name)
+        if cells.dtype == pl.Duration:
+            return cells.dt.total_microseconds() / 1e6, ELAPSED
+        if format == ELAPSED:
+            return self._numbers(cells, {}, "is not a number of elapsed seconds"), ELAPSED
         if cells.dtype.is_temporal():
-            return dates.from_temporal(cells, zone), ELAPSED if cells.dtype == pl.Duration else format or CALENDAR
+            return dates.from_temporal(cells, zone), format or CALENDAR
         if "%" not in (format or "") and (cells.dtype.is_numeric() or _mostly_numbers(as_text(cells))):
-            return self._numeric_times(name, format, zone)
-        text = _without_missing(as_text(cells))
+            return self._numeric_times(name, format, zone, setting)
+        distinct, index = factorise(as_text(cells))
+        text = _without_missing(distinct)
         try:
-            format = format or dates.field_order(text.drop_nulls().unique(maintain_order=True))
+            format = format or dates.field_order(text.drop_nulls())
+            seconds = dates.from_text(text, format, zone)
         except UserError as error:
-            raise UserError(f"{self.source}, column '{cells.name}': {error}") from None
-        seconds = per_distinct(text, lambda distinct: dates.from_text(distinct, format, zone))
-        self.refuse(name, text.is_not_null() & seconds.is_null(), "is not a date", "Correct it, or set `time_format`.")
-        return seconds, format
+            line = self.lines(cells.is_not_null())[0]
+            raise UserError(
+                f"{self.source}, column '{cells.name}' from line {line}: {error} Set `{setting}`."
+            ) from None
+        if seconds.null_count() > text.null_count():
+            bad = (text.is_not_null() & seconds.is_null()).gather(index)
+            self.refuse(name, bad, "is not a date", f"Correct it, or set `{setting}`.")
+        return seconds.gather(index).alias(cells.name), format
 
     def lines(self, rows: pl.Series) -> pl.Series:
         """The line numbers where `rows` is true. A frame that is not from a file counts its rows from 1."""
@@ -137,15 +167,15 @@ class Cells:
         self.refuse(cells.name, text.is_not_null() & (values.is_null() | ~fits[mark]), problem)
         return (values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))).alias(cells.name)
 
-    def _numeric_times(self, name: Name, format: str | None, zone: str) -> tuple[pl.Series, str]:
+    def _numeric_times(self, name: Name, format: str | None, zone: str, setting: str) -> tuple[pl.Series, str]:
         values = self.numbers(name)
         if values.null_count() == len(values):
             return values, format or ELAPSED
-        if format not in (ELAPSED, EXCEL):
+        if format != EXCEL:
             low, middle, high = (values.quantile(share) or 0.0 for share in (0.01, 0.5, 1.0))
             found = numeric_format(low, middle, high)
             if found == EXCEL or (format and found == ELAPSED):
-                remedy = "Set `time_format` to excel (days since 1900) or elapsed (seconds)."
+                remedy = f"Set `{setting}` to excel (days since 1900) or elapsed (seconds)."
                 self.refuse(name, values.is_not_null(), "could be a spreadsheet date or elapsed time", remedy)
             if found == CALENDAR:
                 return values / epoch_scale(middle), format or CALENDAR
@@ -173,22 +203,21 @@ def per_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) ->
     return convert(distinct).gather(index).alias(cells.name)
 
 
-def factorise(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct cells, and each cell's position among them."""
-    distinct = text.drop_nulls().unique(maintain_order=True)
-    return distinct, text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+def factorise(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts or integers, and each cell's position among them. A few cells are cheaper left as they are."""
+    if len(cells) <= _FEW:
+        return cells, pl.Series(
+            [None if cell is None else at for at, cell in enumerate(cells.to_list())], dtype=pl.UInt32
+        )
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    if cells.dtype == pl.String:
+        return distinct, cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    return distinct, cells.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True))
 
 
-def trimmed(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFC").str.strip_chars().replace("", None)
-
-
-def without_point(text: pl.Series) -> pl.Series:
-    return text.str.replace(r"^(-?[0-9]+)[.,]00?$", "${1}")
-
-
-def split_list(cell: str) -> list[str]:
-    text = unicodedata.normalize("NFC", cell).strip()
+def split_list(cell: str | None) -> list[str]:
+    """The subjects in one cell. Commas separate them only where nothing else does."""
+    text = unicodedata.normalize("NFC", cell or "").strip()
     if text[:1] + text[-1:] in ("[]", "{}"):
         text = text[1:-1].strip()
     if re.fullmatch(r"""((["']).*?\2[\s,;]*)""", text):
@@ -197,13 +226,24 @@ def split_list(cell: str) -> list[str]:
         parts = text.split()
     else:
         parts = re.split(r"[;|\n]|~~" if re.search(r"[;|\n]|~~", text) else ",", text)
-    return sorted({re.sub(r"^(\d+)\.0$", r"\1", part.strip()) for part in parts if not re.match(MISSING, part.strip())})
+    return sorted(set(filter(None, map(_tidy_subject, parts))))
 
 
-def _tidy_ids(distinct: pl.Series) -> pl.Series:
-    text = trimmed(distinct)
-    present = _without_missing(text)
-    return without_point(present) if present.str.contains(WHOLE).all() else text
+@lru_cache(maxsize=1 << 16)
+def _tidy_subject(part: str) -> str:
+    return "" if re.match(MISSING, part.strip()) else re.sub(r"^(\d+)\.0$", r"\1", part.strip())
+
+
+def _tidy_ids(distinct: pl.Series, whole: bool | None, optional: bool) -> pl.Series:
+    text = pl.col(_CELL).str.normalize("NFC").str.strip_chars()
+    missing = text.str.contains(MISSING)
+    frame = distinct.to_frame(_CELL)
+    if whole is None:
+        whole = frame.select((missing | text.str.contains(WHOLE)).all()).item()
+    tidy = text.str.replace(r"^(-?[0-9]+)[.,]00?$", "${1}") if whole else text
+    return (
+        frame.select(pl.when(~missing if whole or optional else text != "").then(tidy)).to_series().alias(distinct.name)
+    )
 
 
 def _without_missing(text: pl.Series) -> pl.Series:

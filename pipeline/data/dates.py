@@ -20,8 +20,6 @@ _SERIAL_1970 = 25_569
 
 
 def from_temporal(cells: pl.Series, zone: str) -> pl.Series:
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
     stamps = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
     if not isinstance(stamps.dtype, pl.Datetime):
         raise UserError(f"Column '{cells.name}' holds times of day with no date.")
@@ -38,10 +36,9 @@ def from_serial(days: pl.Series, zone: str) -> pl.Series:
 def from_text(text: pl.Series, format: str, zone: str) -> pl.Series:
     if "%" in format:
         try:
-            stated = from_temporal(text.str.to_datetime(format, strict=False), zone)
+            return from_temporal(text.str.to_datetime(format, strict=False), zone)
         except pl.exceptions.PolarsError as error:
-            raise UserError(f"`time_format` {format!r} is not a usable pattern: {error}") from None
-        return stated
+            raise UserError(f"{format!r} is not a usable pattern ({error}).") from None
     if text.str.contains(_ISO).all():
         iso = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         return from_temporal(iso, zone)
@@ -66,7 +63,7 @@ def field_order(text: pl.Series) -> str:
         problem = f"dates such as {numeric['text'][0]!r} could have the day or the month first"
     else:
         problem = f"{day_first[0]!r} has the day first, but {month_first[0]!r} has the month first"
-    raise UserError(f"{problem}. Set `time_format` to {DAY_FIRST} or {MONTH_FIRST}.")
+    raise UserError(f"{problem}. The format is {DAY_FIRST} or {MONTH_FIRST}.")
 
 
 def _localised(stamps: pl.Series, zone: str) -> pl.Series:

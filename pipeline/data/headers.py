@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -41,6 +42,7 @@ class Header:
         return [row[at].strip() for row in self.sample if at < len(row) and row[at].strip()]
 
 
+@lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
     """The form in which headers are compared: case, spaces and punctuation do not count."""
     return re.sub(r"[\W_]", "", name).casefold()
@@ -48,11 +50,11 @@ def simplify(name: str) -> str:
 
 def find_column(names: Sequence[str], wanted: str | Sequence[str]) -> str | None:
     """The header that is `wanted`, or the first of several alternatives to be present."""
-    if isinstance(wanted, str) and wanted in names:
-        return wanted
+    choices = [wanted] if isinstance(wanted, str) else wanted
+    if choices and choices[0] in names:
+        return choices[0]
     simple = {simplify(name): name for name in reversed(names)}
-    keys = (simplify(choice) for choice in ([wanted] if isinstance(wanted, str) else wanted))
-    return next((simple[key] for key in keys if key and key in simple), None)
+    return next((simple[key] for key in map(simplify, choices) if key and key in simple), None)
 
 
 def read_header(source: Source, expected: Expected = (), encoding: str | None = None) -> Header:
@@ -67,7 +69,8 @@ def read_header(source: Source, expected: Expected = (), encoding: str | None = 
     candidates = [(start, rows, at) for start, rows in starts for at in _full_rows(rows, len(expected))]
     if not candidates:
         raise UserError(f"{source} is empty.")
-    start, rows, at = min(candidates, key=lambda found: len(_missing(found[1][found[2]][1], expected)))
+    complete = (found for found in candidates if not _missing(found[1][found[2]][1], expected))
+    start, rows, at = next(complete, None) or min(candidates, key=lambda c: len(_missing(c[1][c[2]][1], expected)))
     line, cells = rows[at]
     names, sample = _named(cells), [row for _, row in rows[at + 1 :]]
     if missing := _missing(names, expected):

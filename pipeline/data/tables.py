@@ -160,8 +160,9 @@ def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
     """Each column narrows down the rows that could be blank, so a full first column ends the search."""
     blank = frame
     for name in frame.columns[:-1]:
-        cells = blank[name]
-        blank = blank.filter(
-            cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
-        )
+        blank = blank.filter(is_blank(blank[name]))
     return frame.filter(~frame[LINE].is_in(blank[LINE].implode())) if blank.height else frame
+
+
+def is_blank(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()

@@ -1,5 +1,8 @@
 """The named formats of a time column, and what the size of a numeric time says about it."""
 
+import re
+from collections.abc import Sequence
+
 ELAPSED = "elapsed"
 CALENDAR = "calendar"
 EXCEL = "excel"
@@ -22,3 +25,12 @@ def numeric_format(low: float, middle: float, high: float) -> str:
     if epoch_scale(middle) and epoch_scale(low) == epoch_scale(middle):
         return CALENDAR
     return next((name for name, (start, end) in _RANGES.items() if start <= low and high <= end), ELAPSED)
+
+
+def sample_format(cells: Sequence[str]) -> str:
+    """A guess from a column's first filled cells, for planning. All that is not numbers counts as `calendar`."""
+    plain = (re.sub(r"[.,]\d{1,2}$|[\s,']", "", cell) for cell in cells)
+    numbers = sorted(float(cell) for cell in plain if re.fullmatch(r"-?\d+(\.\d+)?([eE]\+?\d+)?", cell))
+    if 2 * len(numbers) <= len(cells):
+        return CALENDAR
+    return numeric_format(numbers[len(numbers) // 100], numbers[len(numbers) // 2], numbers[-1])

@@ -1,0 +1,190 @@
+"""From the user's files to the canonical log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pipeline.data import wide
+from pipeline.data.archives import Source
+from pipeline.data.attributes import by_code, fill, join_details, usual
+from pipeline.data.catalog import Catalog
+from pipeline.data.cells import Cells
+from pipeline.data.coding import code_tables, labels_in, natural_order, subjects_in, tag_arrays
+from pipeline.data.layout import Layout
+from pipeline.data.log import Log, save_log
+from pipeline.data.notes import Notes
+from pipeline.data.parsing import Parser, Table
+from pipeline.data.repairs import grade, sort_without_duplicates
+from pipeline.data.roles import DEMOGRAPHIC, IDENTIFIED_BY
+from pipeline.data.rows import RowReader
+from pipeline.data.settings import Reading
+from pipeline.data.subjects import Tree, read_tree
+from pipeline.data.tables import LINE, is_blank, read_table
+from pipeline.data.time_formats import ELAPSED
+from pipeline.errors import UserError
+from pipeline.files import write_json
+
+MAX_OPTIONS = 127
+_OWNERS = {"questions": "question", "students": "student"}
+
+
+@dataclass(frozen=True)
+class Built:
+    log: Log
+    reader: RowReader
+    notes: Notes
+
+    def counts(self) -> dict[str, int]:
+        sizes = {f"{name}s": self.log.catalog.size(name) for name in ("student", "question", "subject", "option")}
+        return {"answers": self.log.answers.height} | {name: size for name, size in sizes.items() if size}
+
+    def save(self, folder: Path) -> None:
+        save_log(self.log, folder)
+        self.reader.save(folder)
+        write_json(folder / "notes.json", {"counts": self.counts(), "notes": self.notes})
+
+
+def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -> Built:
+    parser = Parser(reading)
+    notes = parser.notes
+    tables = {name: _parse(name, sources[name], layout, parser) for name in layout.tables if name != "subjects"}
+    tree = Tree()
+    if roles := layout.tables.get("subjects"):
+        tree = read_tree(_read(sources["subjects"], roles, reading), roles, notes)
+    ids = _code(list(tables.values()))
+    answers = tables["answers"]
+    nameless = answers.frame["student"].is_null() | answers.frame["question"].is_null()
+    answers.drop(nameless, notes, "Rows with no student or question, dropped")
+    stored = {"details": join_details(answers, tables.pop("details"), notes)} if "details" in tables else {}
+    owners = {column: _owner(tables, name, column, notes) for name, column in _OWNERS.items()}
+    _inherit(answers, owners["question"], "question", ["key"], notes)
+    _grade(answers, sources["answers"], notes)
+    sort_without_duplicates(answers, layout.file_order, notes)
+    if "tags" in ids:
+        ids["tags"] = _recode_tags([answers, owners["question"]])
+    _inherit(answers, owners["question"], "question", ["tags"], notes, rest=True)
+    _inherit(answers, owners["student"], "student", list(DEMOGRAPHIC), notes, rest=True)
+    calendar = parser.formats.get("time", ELAPSED) != ELAPSED
+    catalog = _catalog(ids, owners["question"].frame, tree, calendar)
+    if tree.lines and "tags" in ids:
+        _note_unlisted(answers.frame, ids["tags"], tree, notes)
+    rows = answers.frame.select(layout.columns)
+    stored |= {column: owner.frame for column, owner in owners.items()}
+    return Built(Log(rows, catalog), RowReader.after(rows, catalog, layout, parser, stored), notes)
+
+
+def _read(source: Source, roles: Mapping[str, str], reading: Reading, questions: list[str] | None = None) -> Cells:
+    headers = list(roles.values())
+    frame = read_table(
+        source,
+        [(header,) for header in questions or headers],
+        only=None if questions else headers,
+        whole=[header for role, header in roles.items() if role != "birth"],
+        stamps=[roles["time"]] if "time" in roles and "clock" not in roles else [],
+        encoding=reading.encoding,
+    )
+    return Cells(frame, source, reading.decimal)
+
+
+def _parse(name: str, source: Source, layout: Layout, parser: Parser) -> Table:
+    roles, reading = layout.tables[name], parser.reading
+    cells = _read(source, roles, reading, reading.wide if name == "answers" else None)
+    if reading.wide and name == "answers":
+        cells = wide.lengthen(cells, reading.wide, roles)
+    elif reading.wide and name == "questions":
+        cells, roles = wide.name_questions(cells, reading.wide, roles)
+    # Totals and footers go before their other cells can be refused.
+    required = ["student", "question"] if name == "answers" else [IDENTIFIED_BY[name]]
+    for role in required if name != "details" else []:
+        if (blank := is_blank(cells.column(roles[role]))).any():
+            parser.notes.add(f"Rows of {name} with no {role}, dropped", cells.lines(blank))
+            cells = replace(cells, frame=cells.frame.filter(~blank))
+    if cells.frame.is_empty():
+        raise UserError(f"{source} has a header but no rows with a {' and '.join(required)}.")
+    return parser.parse(cells, roles)
+
+
+def _code(tables: list[Table]) -> dict[str, list[str]]:
+    ids = {name: natural_order(labels) for name, labels in labels_in(tables).items()}
+    if len(ids.get("option", ())) > MAX_OPTIONS:
+        raise UserError(
+            f"The options take {len(ids['option']):,} different values, and the limit is {MAX_OPTIONS}. "
+            "Write them as letters or numbers within each question, or set `columns: {option: null, key: null}`."
+        )
+    chosen, keys = ({label for t in tables for label in t.labels.get(c, ()) if label} for c in ("option", "key"))
+    if chosen and keys and not chosen & keys:
+        raise UserError(f"The chosen options ({min(chosen)}, ...) and correct ones ({min(keys)}, ...) never match.")
+    code_tables(tables, ids)
+    return ids
+
+
+def _owner(tables: Mapping[str, Table], name: str, column: str, notes: Notes) -> Table:
+    """The attributes of each question, or of each student."""
+    answers = tables["answers"]
+    if name not in tables:
+        return Table(pl.select(pl.int_range(len(answers.labels[column]), dtype=pl.Int32).alias(column)))
+    by_code(tables[name], name, column, answers.frame, notes)
+    return tables[name]
+
+
+def _inherit(answers: Table, owner: Table, by: str, learned: list[str], notes: Notes, rest: bool = False) -> None:
+    """Learn the owners' `learned` columns from their answers, and then fill the answers' gaps from the owners."""
+    rows = answers.frame
+    own = [name for name in learned if name in rows.columns]
+    owner.frame = fill(owner.frame, [usual(rows, by, name, owner.frame.height) for name in own], owner.frame[by])
+    passed = [column for column in owner.frame.drop(by) if rest or column.name in learned]
+    answers.frame = fill(rows, passed, rows[by])
+    for name in own:
+        filled = rows[name].is_null() & answers.frame[name].is_not_null()
+        notes.add(f"Empty {name} cells filled with the {by}'s usual value", rows[LINE].filter(filled))
+
+
+def _grade(answers: Table, source: Source, notes: Notes) -> None:
+    if {"option", "key"} <= set(answers.frame.columns):
+        answers.frame, clash = grade(answers.frame)
+        notes.add("Results that contradict the key, kept with the option blanked", answers.frame[LINE].filter(clash))
+    answers.drop(answers.frame["correct"].is_null(), notes, "Answers with no result, dropped")
+    correct = answers.frame["correct"]
+    if correct.is_empty():
+        raise UserError(f"{source} has no row with a student, a question and a result.")
+    if correct.min() == correct.max():
+        raise UserError(
+            f"{source}: all {len(correct):,} answers are {'right' if correct[0] else 'wrong'}, so there is nothing to "
+            "learn. Check `columns.correct` and `pass_mark`."
+        )
+
+
+def _recode_tags(tables: list[Table]) -> list[str]:
+    """Merging subjects made new lists and left others unused."""
+    tables = [table for table in tables if "tags" in table.labels]
+    used = {table.labels["tags"][code] for table in tables for code in table.frame["tags"].drop_nulls().unique()}
+    lists = natural_order(filter(None, used))
+    code_tables(tables, {"tags": lists})
+    return lists
+
+
+def _catalog(ids: dict[str, list[str]], questions: pl.DataFrame, tree: Tree, calendar: bool) -> Catalog:
+    lists = ids.get("tags", [])
+    subjects = natural_order({*subjects_in(lists), *tree.lines, *tree.parents.values()})
+    codes = {subject: code for code, subject in enumerate(subjects)}
+    starts, members = tag_arrays(lists, codes)
+    tags = questions["tags"].fill_null(-1).to_numpy() if "tags" in questions.columns else np.full(questions.height, -1)
+    return Catalog(
+        ids={name: pl.Series(name, labels, pl.String) for name, labels in (ids | {"subject": subjects}).items()},
+        tag_starts=starts,
+        tag_subjects=members,
+        question_tags=tags.astype(np.int32),
+        parents=np.array([codes.get(tree.parents.get(subject, ""), -1) for subject in subjects], np.int32),
+        subject_names=pl.Series([tree.names.get(subject, subject) for subject in subjects], dtype=pl.String),
+        calendar=calendar,
+    )
+
+
+def _note_unlisted(answers: pl.DataFrame, lists: list[str], tree: Tree, notes: Notes) -> None:
+    unlisted = pl.Series([not subjects_in([label]) <= tree.lines.keys() for label in lists], dtype=pl.Boolean)
+    if unlisted.any():
+        lines = answers[LINE].filter(unlisted.gather(answers["tags"]))
+        notes.add("Answers with a subject that is not in subjects, which is taken as a root", lines)

@@ -1,0 +1,81 @@
+"""What happens to results that contradict the key, and to duplicated answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from pipeline.data.attributes import dense
+from pipeline.data.coding import ROW, merge_subjects
+from pipeline.data.notes import Notes
+from pipeline.data.ordering import arrange
+from pipeline.data.parsing import Table
+from pipeline.data.tables import LINE
+
+_LABELS = ("correct", "option")
+
+
+def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """Mark rows that have no result against the key. Where a stated result contradicts it, the option is blanked.
+
+    Returns the rows, and which of them held a contradiction.
+    """
+    marked = (rows["option"] == rows["key"]).cast(pl.Int8).alias("correct")
+    correct = rows["correct"].fill_null(marked) if "correct" in rows.columns else marked
+    clash = (correct != marked).fill_null(False)
+    return rows.with_columns(correct, rows["option"].set(clash, None) if clash.any() else rows["option"]), clash
+
+
+def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> None:
+    """Sort the answers and keep the first of each set of duplicates, with the subjects of them all."""
+    moment = [name for name in ("time", "order") if name in answers.frame.columns]
+    has_ids = "answer_id" in answers.frame.columns
+    if "tags" in answers.frame.columns and not moment and not has_ids:
+        _merge_subject_rows(answers, notes)
+    if file_order:
+        place = pl.int_range(pl.len()).over("student").cast(pl.Float64)
+        answers.frame = answers.frame.with_columns(order=place)
+    labels = [name for name in _LABELS if name in answers.frame.columns]
+    others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE})
+    answers.frame = arrange(answers.frame, [*others, *labels])
+    before = answers.frame.height
+    if has_ids:
+        (codes,), _ = dense([answers.frame["answer_id"]])
+        shared = pl.Series((np.bincount(codes) > 1)[codes] & (codes > 0))
+        _drop_repeats(answers, shared, ["student", "question", "answer_id"], notes, "with the same answer id")
+    if moment and not file_order:
+        same = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in ("student", "step", "question"))
+        timed = pl.any_horizontal(pl.col(moment).is_not_null())
+        tied = answers.frame.select(timed & (same | same.shift(-1)).fill_null(False)).to_series()
+        _drop_repeats(answers, tied, ["student", "step", "question"], notes, f"at the same {' and '.join(moment)}")
+    if answers.frame.height < before:
+        fresh = (pl.col("student") != pl.col("student").shift()).fill_null(True)
+        moments = (fresh | (pl.col("step") != pl.col("step").shift())).cum_sum().cast(pl.Int32)
+        answers.frame = answers.frame.with_columns(step=moments - pl.when(fresh).then(moments).forward_fill())
+
+
+def _merge_subject_rows(answers: Table, notes: Notes) -> None:
+    """With nothing else to go by, rows that differ only in subject are one answer, and equal rows are repeats."""
+    same = [name for name in answers.frame.columns if name not in ("tags", LINE)]
+    answers.frame = answers.frame.with_columns(step=pl.int_range(pl.len()).over(*same, "tags"))
+    shared = answers.frame.select(pl.struct(*same, "step").is_duplicated()).to_series()
+    _drop_repeats(answers, shared, [*same, "step"], notes, "that differ only in subject")
+    answers.frame = answers.frame.drop("step")
+
+
+def _drop_repeats(answers: Table, suspects: pl.Series, identity: Sequence[str], notes: Notes, why: str) -> None:
+    if not suspects.any():
+        return
+    columns = dict.fromkeys([*identity, "correct", LINE, *(["tags"] if "tags" in answers.frame.columns else [])])
+    repeats = answers.frame.select(*columns).with_row_index(ROW).filter(suspects)
+    later = repeats.filter(~pl.struct(identity).is_first_distinct())
+    if later.is_empty():
+        return
+    if "tags" in columns:
+        merge_subjects(answers, repeats, identity)
+    conflicts = repeats.filter(pl.col("correct") != pl.col("correct").first().over(identity))
+    notes.add(f"Duplicate answers {why}, merged", later[LINE])
+    notes.add("Of those, with another result than the one kept", conflicts[LINE])
+    keep = np.ones(answers.frame.height, bool)
+    keep[later[ROW].to_numpy()] = False
+    answers.frame = answers.frame.filter(keep)

@@ -1,0 +1,51 @@
+"""The sheet that teachers keep: a row per student and a column per question."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from pipeline.data.cells import Cells, as_text
+from pipeline.data.headers import find_column
+from pipeline.data.layout import key_row
+from pipeline.data.tables import LINE
+from pipeline.errors import UserError
+
+_SUMMARY = r"(?i)^\s*(class )?(total|sum|mean|average|avg)s?\W*$"
+
+
+def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> Cells:
+    """A row per cell. Students with no id column are numbered from 1, and a row of totals is left without a student."""
+    student = roles["student"]
+    numbered = pl.int_range(1, sheet.frame.height + 1, eager=True)
+    names = as_text(sheet.column(student) if sheet.has(student) else numbered).fill_null("")
+    is_key = pl.Series(key_row(names.to_list()), dtype=pl.Boolean) & ("key" in roles)
+    others = sheet.frame.select(LINE, *(header for header in roles.values() if header in sheet.frame.columns))
+    others = others.with_columns(names.str.replace(_SUMMARY, "").alias(student)).filter(~is_key)
+    cell = "option" if "option" in roles else "correct"
+    parts = []
+    for question in questions:
+        cells = as_text(sheet.column(question))
+        key = {"key": pl.lit(cells.filter(is_key)[0], pl.String)} if "key" in roles else {}
+        parts.append(others.with_columns(cells.filter(~is_key).alias(cell), question=pl.lit(question), **key))
+    long = Cells(pl.concat(parts).sort(LINE, maintain_order=True), sheet.source, sheet.decimal)
+    if cell == "correct":
+        letters = long.column(cell).str.contains(r"^\s*[A-Ea-e]\s*$")
+        long.refuse(cell, letters, "is a chosen option, not a result", "Give the answer key as `questions`.")
+    return long
+
+
+def name_questions(key: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> tuple[Cells, dict[str, str]]:
+    """Match a table of questions to the sheet's headers: by name, or by place where it has no ids or only 1, 2, 3."""
+    header = roles.get("question", "question")
+    ids = key.ids(header).fill_null("").to_list() if "question" in roles else []
+    named = [find_column(questions, each) for each in ids]
+    if not any(named) and ids in ([], [str(at + 1) for at in range(len(ids))]):
+        if key.frame.height != len(questions):
+            raise UserError(f"{key.source} has {key.frame.height} rows, but the sheet has {len(questions)} questions.")
+        names = list(questions)
+    else:
+        names = [name or each for name, each in zip(named, ids, strict=True)]
+    return Cells(key.frame.with_columns(pl.Series(header, names)), key.source, key.decimal), {
+        **roles,
+        "question": header,
+    }

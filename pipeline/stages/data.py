@@ -1,0 +1,107 @@
+"""The `data:` block: read the user's files into the canonical log. Other kinds ask here what the log will hold."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pipeline.config.project import Project, Stage
+from pipeline.data import eedi
+from pipeline.data.archives import Source
+from pipeline.data.headers import Header
+from pipeline.data.layout import Layout, find_layout, read_headers
+from pipeline.data.settings import DataSettings, Reading
+from pipeline.data.sources import Handover, Sources, hand_over, locate, received
+from pipeline.engine.task import Context, Task, entry
+from pipeline.errors import UserError
+
+Params = DataSettings
+_SIMULATED = {table: name.format(half="1_2") for table, name in eedi.FILES.items()}
+
+
+def plan(stage: Stage[Params], project: Project) -> list[Task]:
+    found = _survey(project)
+    tables = {name: source for name, source in found.sources.tables.items() if name in found.layout.tables}
+    given = hand_over(tables, found.simulation, _SIMULATED if found.simulation else {})
+    params = {
+        "reading": stage.params.model_dump(mode="json", include=set(Reading.model_fields)),
+        "layout": vars(found.layout) | {"columns": list(found.layout.columns)},
+    }
+    return [Task(stage.name, entry(read), params | given.params, inputs=given.inputs, files=given.files)]
+
+
+def read(context: Context) -> None:
+    from pipeline.data.build import build_log
+
+    layout = Layout(**context.params["layout"])
+    sources = {name: received(context, name) for name in layout.tables}
+    built = build_log(sources, layout, Reading.model_validate(context.params["reading"]))
+    built.save(context.out)
+    context.summarise("Simulated data" if context.inputs else "Data", [built.counts()], built.notes.sentences())
+
+
+def columns(project: Project) -> frozenset[str]:
+    """The columns that the log will have."""
+    return frozenset(_survey(project).layout.columns)
+
+
+def has_calendar(project: Project) -> bool:
+    """Whether the log will have times, and they are dates rather than elapsed seconds."""
+    return _survey(project).layout.calendar
+
+
+def is_eedi(project: Project) -> bool:
+    """Whether the data is in the challenge's layout, as simulated data is."""
+    found = _survey(project)
+    return bool(found.simulation or found.sources.download)
+
+
+def test_source(project: Project) -> Handover | None:
+    """The files, inputs and params that a task needs for `test_rows`, or None if there is nothing to predict."""
+    found = _survey(project)
+    if found.sources.test:
+        return hand_over({"test": found.sources.test})
+    return hand_over({}, found.simulation, {"test": "test.csv"}) if found.simulation else None
+
+
+def test_rows(context: Context) -> Source:
+    return received(context, "test")
+
+
+@dataclass(frozen=True)
+class _Survey:
+    project: Project
+    sources: Sources
+    layout: Layout
+    simulation: str
+
+
+_latest: list[_Survey] = []
+
+
+def _survey(project: Project) -> _Survey:
+    """Many stages ask about the same project in turn, so the latest answer is kept."""
+    for known in _latest[:]:
+        if known.project is project:
+            return known
+    stage: Stage[Params] = project.stages["data"]
+    simulations = [name for name in stage.needs if project.stages[name].kind == "simulate"]
+    if len(simulations) + (stage.params.answers is not None) != 1:
+        raise stage.error("Give either `answers`, or `needs` with one stage of kind `simulate`.", "answers")
+    with _pointing_at(stage, "answers"):
+        sources = locate(stage.params, project.root)
+    with _pointing_at(stage, "columns"):
+        headers = {table: Header(names, [], "text") for table, names in eedi.HEADERS.items() if simulations}
+        headers |= read_headers(sources.tables, stage.params)
+        forecast = project.protocol == "forecast"
+        layout = find_layout(headers, stage.params, forecast=forecast, demographics=project.demographics)
+    found = _Survey(project, sources, layout, "".join(simulations))
+    _latest[:] = [found]
+    return found
+
+
+@contextmanager
+def _pointing_at(stage: Stage[Params], key: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise stage.error(str(error), key) from None
