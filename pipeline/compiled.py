@@ -3,6 +3,7 @@
 numba's disk cache notices only edits to a kernel's own file, so a kernel may call only kernels defined beside it.
 """
 
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 # Reordering sums lets loops vectorise. The flags that assume no NaN stay off, because NaN means "missing" here.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_POOL = "kernel-pool"
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -27,10 +29,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over `items`, in order, on the thread budget. It pays when `function` spends its time in kernels."""
+    """Map over `items`, in order, on the thread budget. A map inside a map keeps to its own thread."""
     work = list(items)
     threads = min(len(work), numba.get_num_threads())
-    if threads <= 1:
+    if threads <= 1 or threading.current_thread().name.startswith(_POOL):
         return [function(item) for item in work]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _POOL) as pool:
         return list(pool.map(function, work))

@@ -29,7 +29,9 @@ def discover(root: Path) -> dict[str, FamilyFile]:
     for number, folder in enumerate(folders(root)):
         for path in sorted(folder.glob("[!_.]*.py")):
             builtin = number == 0 and path.stem in BUILTIN
-            found[path.stem] = FamilyFile(path.stem, path, builtin, replaces=path.stem in found and path.stem in BUILTIN)
+            found[path.stem] = FamilyFile(
+                path.stem, path, builtin, replaces=path.stem in found and path.stem in BUILTIN
+            )
     return found
 
 

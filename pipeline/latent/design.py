@@ -51,7 +51,9 @@ class Design:
 
 
 @kernel
-def _fill(codes: Array, starts: Array, members: Array, shares: Array, filled: Array, effects: Array, weights: Array) -> None:
+def _fill(
+    codes: Array, starts: Array, members: Array, shares: Array, filled: Array, effects: Array, weights: Array
+) -> None:
     for row in range(len(codes)):
         if codes[row] >= 0:
             for at in range(starts[codes[row]], starts[codes[row] + 1]):

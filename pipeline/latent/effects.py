@@ -38,7 +38,13 @@ def _solve(
 ) -> None:  # fmt: skip
     """Find each student's posterior mode by preconditioned conjugate gradients, relearning the curvature as it goes."""
     size = len(slots)
-    mean, pull, diagonal, direction, bend = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    mean, pull, diagonal, direction, bend = (
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
+    )
     owner, used, curvature = np.full(size, -1), np.zeros(size, np.int64), np.zeros(runs[-1] - runs[0])
     for student in range(len(runs) - 1):
         first, last, count = runs[student], runs[student + 1], 0

@@ -55,6 +55,10 @@ class Items:
     def guess(self) -> Array:
         return np.asarray(expit(self.mean[:, -1]))
 
+    def state(self) -> dict[str, Array]:
+        """Arrays from which `Items(**state)` rebuilds this."""
+        return {"mean": self.mean, "spread": self.spread, "prior": self.prior}
+
     def with_new(self, subjects: csr_array) -> "Items":
         """Append unseen questions, a row of `subjects` each, at their priors."""
         effects = self.prior[:-2]

@@ -14,6 +14,8 @@ from pipeline.latent.effects import Shifts
 from pipeline.latent.runs import bounds, parts, run_starts
 
 VARIANCE, FADE_BY_STEP, FADE_BY_TIME, DRIFT, GAIN = range(5)
+# The dynamics of one slot whose effects are standard normal and never change.
+STEADY = np.array([[1.0, 0, 0, 0, 0]])
 
 
 def run_filter(
@@ -26,7 +28,12 @@ def run_filter(
     """
     shifts = Shifts(np.zeros((len(student), len(dynamics))), np.zeros((len(student), len(dynamics)), np.float32))
     starts = run_starts(student)
-    rows = (np.array(step, np.int32), np.array(time, np.float64), np.array(correct, np.int8), np.array(offset, np.float32))
+    rows = (
+        np.array(step, np.int32),
+        np.array(time, np.float64),
+        np.array(correct, np.int8),
+        np.array(offset, np.float32),
+    )
     model = (design.starts, design.effects, design.weights, design.slots, np.ascontiguousarray(dynamics))
     in_threads(lambda part: _filter(bounds(starts, part), *rows, *model, shifts.mean, shifts.variance), parts(starts))
     return shifts
@@ -38,7 +45,13 @@ def _filter(
     weights: Array, slots: Array, dynamics: Array, shift: Array, variance: Array,
 ) -> None:  # fmt: skip
     size = len(slots)
-    mean, spread, last_step, last_time, owner = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.full(size, -1)
+    mean, spread, last_step, last_time, owner = (
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
+        np.full(size, -1),
+    )
     for student in range(len(runs) - 1):
         first = runs[student]
         while first < runs[student + 1]:

@@ -1,5 +1,7 @@
 """Answers that are grouped by student, as runs of rows."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pipeline.compiled import Array
@@ -27,3 +29,10 @@ def parts(starts: Array) -> list[slice]:
 def bounds(starts: Array, part: slice) -> Array:
     """The starts of the runs in `part`, followed by the end of its last."""
     return starts[part.start : part.stop + 1]
+
+
+def batches(student: Array, rows: int) -> list[slice]:
+    """Slices of about `rows` rows that never cut a student in two."""
+    starts = run_starts(student)
+    edges = np.unique(starts[np.searchsorted(starts, [*range(0, len(student), rows), len(student)])])
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]

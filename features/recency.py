@@ -1,0 +1,63 @@
+"""Recent results, overall and on the same subjects and question; forgetting; and keys for transitions."""
+
+import numpy as np
+import polars as pl
+
+from pipeline.compiled import Array
+from pipeline.featurize.family import Layout
+from pipeline.featurize.view import View, at
+
+from ._encoding import shift
+
+_KEEPS = {"": (0.5, 0.8, 0.95, 1.0), "tags": (0.5, 0.8, 1.0), "question": (0.6, 1.0), "quiz": (0.8, 1.0)}
+_PATTERN_LENGTH = 4
+
+
+def reads() -> list[str]:
+    return ["_expected", "_typical"]
+
+
+def check(layout: Layout) -> str | None:
+    return None if layout.ordered else "recency needs a time or order column."
+
+
+def provides(layout: Layout) -> list[str]:
+    scopes = [scope for scope in _KEEPS if not scope or scope in layout.columns]
+    return [f"{_label(scope)}{name}" for scope in scopes for name in ("last_result", "pattern")]
+
+
+def transform(rows: pl.DataFrame, needed: set[str] | None) -> pl.DataFrame:
+    view, columns = View(rows), {}
+    for scope in (scope for scope in _KEEPS if not scope or scope in view):
+        key = (scope,) if scope else ()
+        found = _patterns(view, key) | (_recent(view, key, _KEEPS[scope]) if needed is None else {})
+        columns |= {f"{_label(scope)}{name}": values for name, values in found.items()}
+    return view.frame(columns)
+
+
+def _label(scope: str) -> str:
+    return {"": "", "tags": "subject_"}.get(scope, f"{scope}_")
+
+
+def _patterns(view: View, key: tuple[str, ...]) -> dict[str, Array]:
+    """The last result, and the last few as one number whose order is that of recent success."""
+    previous = view.previous(*key)
+    position, pattern = previous, np.zeros(len(view), np.int32)
+    for _ in range(_PATTERN_LENGTH):
+        result = at(view.correct, position, -1)
+        pattern = pattern * 3 + np.where(result < 0, 1, 2 * result)
+        position = at(previous, position, -1)
+    return {"last_result": at(view.correct, previous, -1), "pattern": pattern}
+
+
+def _recent(view: View, key: tuple[str, ...], keeps: tuple[float, ...]) -> dict[str, Array]:
+    previous, time = view.previous(*key)[view.wanted], view.floats("time")
+    values = np.column_stack([view.residuals(), view.residuals("_typical"), view.correct == 1, view.seen])
+    columns = {"last_surprise": at(values[:, 0], previous), "last_typical": at(view.floats("_typical"), previous)}
+    if key and "time" in view:
+        columns["time_since"] = time[view.wanted] - at(time, previous)
+    for keep in keeps:
+        sums = view.earlier(values, *key, keep=keep)[view.wanted]
+        columns |= {f"surprise_{keep}": shift(sums[:, :2], 0.5), f"lead_{keep}": shift(sums[:, 2:4], 0.5)}
+        columns[f"right_{keep}"] = (sums[:, 4] + 0.3) / (sums[:, 5] + 0.5)
+    return columns | {"rights": sums[:, 4], "wrongs": sums[:, 5] - sums[:, 4]}

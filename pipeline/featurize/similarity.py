@@ -1,0 +1,194 @@
+"""Sparse nearest neighbours, among questions or among students. Work for each query is bounded, so time is linear."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pipeline.compiled import Array, in_threads, kernel
+from pipeline.featurize.view import View
+
+_QUERIES_A_CALL = 512
+_LEAST_WINDOW = 200
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Queries x k. `cosine` compares who attempted what; `agreement` is the shrunk correlation of residuals there."""
+
+    found: Array
+    cosine: Array
+    agreement: Array
+
+
+def residual_matrix(view: View, owner: Array, shape: tuple[int, int]) -> csr_array:
+    """Owner x question, holding each pair's standardised residual. Repeat attempts are pooled."""
+    inside = np.flatnonzero(view.seen & (view.question < shape[1]))
+    pairs = view.residuals()[inside].astype(np.float32).view(np.complex64)[:, 0]
+    pooled = csr_array((pairs, (owner[inside], view.question[inside])), shape=shape)
+    return csr_array((pooled.data.real / np.sqrt(pooled.data.imag + 0.05), pooled.indices, pooled.indptr), shape=shape)
+
+
+def parts_of(matrix: csr_array) -> dict[str, Array]:
+    return {
+        "starts": matrix.indptr.astype(np.int64),
+        "members": matrix.indices.astype(np.int32),
+        "values": matrix.data.astype(np.float32),
+    }
+
+
+def nearest(
+    queries: dict[str, Array], ids: Array, links: dict[str, Array], sizes: Array, k: int, budget: int
+) -> Neighbours:
+    """For each row of `queries`, the `k` candidates that share most of its members, other than its own id.
+
+    `links` lists each member's candidates, and `sizes` counts each candidate's members.
+    """
+    result = Neighbours(
+        np.full((len(ids), k), -1, np.int32), np.zeros((len(ids), k), np.float32), np.zeros((len(ids), k), np.float32)
+    )
+    roots = 1 / np.sqrt(np.maximum(sizes, 1))
+
+    def search(first: int) -> None:
+        span = slice(first, first + _QUERIES_A_CALL)
+        own = (
+            queries["starts"][first : span.stop + 1],
+            queries["members"],
+            queries["values"],
+            ids[span].astype(np.int64),
+        )
+        _search(
+            *own,
+            links["starts"],
+            links["members"],
+            links["values"],
+            roots,
+            budget,
+            result.found[span],
+            result.cosine[span],
+            result.agreement[span],
+        )
+
+    in_threads(search, range(0, len(ids), _QUERIES_A_CALL))
+    return result
+
+
+@kernel
+def _search(
+    starts: Array, members: Array, values: Array, ids: Array, link_starts: Array, links: Array, link_values: Array,
+    roots: Array, budget: int, found: Array, cosine: Array, agreement: Array,
+) -> None:  # fmt: skip
+    overlap, touched = np.zeros((len(roots), 2), np.float32), np.zeros(len(roots) + 1, np.int32)
+    k, levels = found.shape[1], np.zeros(257, np.int64)
+    for query in range(len(ids)):
+        size, count = starts[query + 1] - starts[query], 0
+        stride = size * _LEAST_WINDOW // budget + 1
+        window = budget * stride // max(size, 1)
+        for at in range(starts[query], starts[query + 1], stride):
+            first, last = link_starts[members[at]], link_starts[members[at] + 1]
+            low, high = first, last
+            while high - low > 1 and last - first > window:
+                middle = (low + high) // 2
+                low, high = (middle, high) if links[middle] <= ids[query] else (low, middle)
+            low = max(first, min(low - window // 2, last - window))
+            for link in range(low, min(low + window, last)):
+                other = np.uint32(links[link])
+                touched[count] = other
+                count += overlap[other, 0] == 0
+                overlap[other, 0] += 1
+                overlap[other, 1] += values[at] * link_values[link]
+        # A histogram of the scores finds the cut for the best k, with no sort.
+        scale, cut, room, kept = stride / math.sqrt(max(size, 1)), 256, k, 0
+        levels[:] = 0
+        for other in touched[:count]:
+            levels[int(min(overlap[other, 0] * roots[other] * scale, 1.0) * 256)] += other != ids[query]
+        while cut > 0 and levels[cut] <= room:
+            room -= levels[cut]
+            cut -= 1
+        for other in touched[:count]:
+            score = min(overlap[other, 0] * roots[other] * scale, 1.0)
+            level = int(score * 256)
+            if other != ids[query] and kept < k and (level > cut or (level == cut and room > 0)):
+                room -= level == cut
+                found[query, kept], cosine[query, kept] = other, score
+                agreement[query, kept] = overlap[other, 1] / (overlap[other, 0] + 20)
+                kept += 1
+            overlap[other, 0] = overlap[other, 1] = 0
+
+
+@kernel
+def over_similar_questions(
+    student: Array,
+    moment: Array,
+    question: Array,
+    values: Array,
+    wanted: Array,
+    found: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """Sum the student's `values` on each wanted row's neighbouring questions, once for each kind of weight.
+
+    A row sees the moments before its own, or, where every moment is negative, all of the student's rows.
+    """
+    sums, added, cleared = np.zeros((len(found), 2), np.float32), 0, 0
+    for place in range(len(wanted)):
+        row = wanted[place]
+        while cleared < added and student[cleared] != student[row]:
+            if question[cleared] < len(found):
+                sums[question[cleared], 0] = sums[question[cleared], 1] = 0
+            cleared += 1
+        while student[added if added < len(student) else row] < student[row]:
+            added += 1
+            cleared = added
+        while (
+            added < len(student) and student[added] == student[row] and (moment[added] < moment[row] or moment[row] < 0)
+        ):
+            if question[added] < len(found):
+                sums[question[added], 0] += values[added, 0]
+                sums[question[added], 1] += values[added, 1]
+            added += 1
+        if question[row] < len(found):
+            for rank in range(found.shape[1]):
+                other = found[question[row], rank]
+                if other >= 0 and sums[other, 1] > 0:
+                    for kind in range(weights.shape[2]):
+                        weight = weights[question[row], rank, kind]
+                        out[place, kind, 0] += weight * sums[other, 0]
+                        out[place, kind, 1] += abs(weight) * sums[other, 1]
+
+
+@kernel
+def over_similar_students(
+    owner: Array,
+    question: Array,
+    found: Array,
+    weights: Array,
+    starts: Array,
+    members: Array,
+    values: Array,
+    sums: Array,
+    out: Array,
+) -> None:
+    """Sum the residuals of each row's neighbouring students on its question, and the weight behind each sum."""
+    asked, first = np.full(len(sums), -1), 0
+    while first < len(owner):
+        last = first
+        while last < len(owner) and owner[last] == owner[first]:
+            asked[question[last]] = first
+            sums[question[last]] = 0
+            last += 1
+        for rank in range(found.shape[1]):
+            other = found[owner[first], rank]
+            if other >= 0:
+                for at in range(starts[other], starts[other + 1]):
+                    if asked[members[at]] == first:
+                        for kind in range(weights.shape[2]):
+                            weight = weights[owner[first], rank, kind]
+                            sums[members[at], kind, 0] += weight * values[at]
+                            sums[members[at], kind, 1] += abs(weight)
+        for row in range(first, last):
+            for kind in range(weights.shape[2]):
+                out[row, kind, 0], out[row, kind, 1] = sums[question[row], kind, 0], sums[question[row], kind, 1]
+        first = last

@@ -1,0 +1,114 @@
+"""Sums of any values over any key, under either protocol. Every encoding is a ratio of these.
+
+A key that holds the student is summed from that student's own rows, so it needs no state. Any other key is summed in
+`fit`. Under forecast, a key that holds a class, quiz or date sums only other students' earlier answers.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeAlias
+
+import numpy as np
+import polars as pl
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pipeline.compiled import Array
+from pipeline.featurize import running
+from pipeline.featurize.family import OUTCOMES, Layout, State
+from pipeline.featurize.index import Index
+from pipeline.featurize.view import View, at
+
+DATED = frozenset({"group", "quiz", "scheme", "_date"})
+MOST_KEYS, MOST_KEY_COLUMNS = 2_000, 12
+
+
+def _without_outcomes(key: list[str]) -> list[str]:
+    for name in set(key) & set(OUTCOMES):
+        raise ValueError(f"'{name}' is an outcome, so a key cannot hold it")
+    return key
+
+
+Key: TypeAlias = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda key: key.split("+") if isinstance(key, str) else key, json_schema_input_type=str | list[str]
+    ),
+    Field(min_length=1, max_length=MOST_KEY_COLUMNS),
+    AfterValidator(_without_outcomes),
+]
+Keys: TypeAlias = Annotated[
+    list[Key],
+    Field(max_length=MOST_KEYS),
+    AfterValidator(lambda keys: [list(key) for key in dict.fromkeys(map(tuple, keys))]),
+]
+
+
+def name_of(key: Sequence[str]) -> str:
+    return "+".join(key)
+
+
+def is_dated(key: Sequence[str], protocol: str) -> bool:
+    return protocol == "forecast" and "student" not in key and not DATED.isdisjoint(key)
+
+
+def refuse_undated(keys: Sequence[Sequence[str]], layout: Layout) -> str | None:
+    """Why these keys cannot be used, if they need dates that the log lacks."""
+    dated = [name_of(key) for key in keys if is_dated(key, layout.protocol)]
+    if dated and not layout.calendar:
+        return f"key '{dated[0]}' needs the future: without dates, other students' earlier answers cannot be told from later ones."
+    return None
+
+
+def fit_sums(source: View, key: Sequence[str], values: Array, protocol: str, others: bool = False) -> State:
+    """The state for one key. With `others`, a student's own answers are left out of what they read."""
+    if "student" in key:
+        return {}
+    dated = is_dated(key, protocol)
+    fit = _fit_timeline if dated else _fit_table
+    own = {"own": fit(source, ["student", *key], values)} if others or dated else {}
+    return {"all": fit(source, key, values), **own}
+
+
+def read_sums(rows: View, key: Sequence[str], values: Array, state: State, protocol: str) -> Array:
+    """The sums for the wanted rows. `values` are the rows' own, and are zero where a label is hidden."""
+    if "student" in key:
+        return rows.known(values, protocol, *key).take(rows.wanted, axis=0)
+    sums = _read(rows, key, state["all"])
+    return sums - _read(rows, ["student", *key], state["own"]) if "own" in state else sums
+
+
+def _fit_table(source: View, key: Sequence[str], values: Array) -> State:
+    index, codes = Index.build([source.bits(name) for name in key])
+    sums = np.zeros((len(index), values.shape[1]))
+    running.tally(codes, np.ascontiguousarray(values, np.float32), sums)
+    return {**vars(index.compact()), "sums": sums.astype(np.float32)}
+
+
+def _fit_timeline(source: View, key: Sequence[str], values: Array) -> State:
+    index, codes = Index.build([source.bits(name) for name in key])
+    times = np.nan_to_num(source.floats("time"), nan=np.inf)
+    order = (
+        pl.DataFrame({"code": codes, "time": times})
+        .select(pl.arg_sort_by("code", "time", maintain_order=True))[:, 0]
+        .to_numpy()
+    )
+    totals = np.vstack([np.zeros((1, values.shape[1])), np.cumsum(values[order], axis=0, dtype=np.float64)])
+    starts = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=len(index)))])
+    return {**vars(index.compact()), "starts": starts, "times": times[order], "totals": totals}
+
+
+def _read(rows: View, key: Sequence[str], table: State) -> Array:
+    codes = Index(table["hashes"], table["slots"]).find([_picked(rows.bits(name), rows.wanted) for name in key])
+    if "sums" in table:
+        return at(table["sums"], codes, 0)
+    time = rows.floats("time")
+    # A row with no time comes just after the student's last known answer.
+    time = np.where(np.isnan(time), at(time, rows.previous()), time)[rows.wanted]
+    sums = np.zeros((len(codes), table["totals"].shape[1]), np.float32)
+    running.sums_before(codes, time, table["starts"], table["times"], table["totals"], sums)
+    return sums
+
+
+def _picked(column: Array, positions: Array) -> Array:
+    picked = column.take(positions)
+    picked.flags.writeable = False
+    return picked

@@ -1,0 +1,51 @@
+"""A model of the chosen option.
+
+Each question becomes several yes/no items: "was it right?" and, after a wrong answer, "was it this distractor?".
+The item response fitter then finds dimensions that they share, such as ability, misconceptions and a liking for a letter.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, eye_array, hstack, kron
+
+from pipeline.compiled import Array
+
+
+def learn_keys(answers: pl.DataFrame, n_questions: int) -> Array:
+    """Each question's correct option, or -1: the commonest one stated, or else chosen in a right answer."""
+    given = pl.when(pl.col("correct") == 1).then("option")
+    votes = answers.select("question", vote=pl.coalesce("key", given) if "key" in answers else given).drop_nulls()
+    width = int(votes["vote"].to_numpy().max(initial=0)) + 1
+    cells = votes["question"].to_numpy().astype(np.int64) * width + votes["vote"].to_numpy()
+    counts = np.bincount(cells, minlength=n_questions * width).reshape(n_questions, width)
+    return np.where(counts.any(axis=1), counts.argmax(axis=1), -1).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Answers as yes/no trials. Part `k` of a question is its option `k`, and its last part is being right."""
+
+    row: Array
+    item: Array
+    outcome: Array
+
+    @classmethod
+    def of(cls, question: Array, correct: Array, option: Array, key: Array, n_options: int, wanted: Array) -> "Trials":
+        """The trials that were observed, and every part of the `wanted` rows, with an outcome of -1 if hidden."""
+        outcomes = np.full((len(question), n_options + 1), -1, np.int8)
+        outcomes[:, -1] = correct
+        wrong = np.flatnonzero((correct == 0) & (option >= 0))
+        options = np.arange(n_options)
+        outcomes[wrong, :-1] = np.where(key[wrong, None] == options, np.int8(-1), option[wrong, None] == options)
+        kept = outcomes >= 0
+        kept[wanted] = True
+        items = question[:, None] * np.int32(n_options + 1) + np.arange(n_options + 1, dtype=np.int32)
+        return cls(np.repeat(np.arange(len(question), dtype=np.int32), kept.sum(axis=1)), items[kept], outcomes[kept])
+
+
+def part_weights(subjects: csr_array, n_options: int) -> csr_array:
+    """Item x group, for the items' priors: one group for each part, then the subjects, for being right only."""
+    right = csr_array(np.eye(n_options + 1)[:, -1:])
+    return csr_array(hstack([kron(np.ones((subjects.shape[0], 1)), eye_array(n_options + 1)), kron(subjects, right)]))

@@ -1,0 +1,87 @@
+"""What the presets that train a model share: leaving out what the data cannot support, and writing the rest."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.featurize.discovery import discover, folders
+from pipeline.featurize.family import Family, Layout
+from pipeline.featurize.sums import refuse_undated
+from pipeline.presets._survey import Survey
+
+_DERIVING = ("time", "history", "recency")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Builds the lines under `stages:` for one surveyed log."""
+
+    survey: Survey
+
+    @property
+    def forecast(self) -> bool:
+        return self.survey.protocol == "forecast"
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.survey.columns, self.survey.calendar, self.survey.protocol)
+
+    def has(self, *columns: str) -> bool:
+        return self.survey.columns.issuperset(columns)
+
+    @cached_property
+    def _made_by(self) -> dict[str, str]:
+        """The stage that derives each column that can be a key."""
+        files = discover(folders(Path())[0].parent)
+        possible = [name for name in _DERIVING if (self.has("time") if name == "time" else self.layout.ordered)]
+        return {
+            column: name
+            for name in possible
+            for column in Family.load(files[name].path).call("provides", layout=self.layout)
+        }
+
+    def usable(self, keys: Iterable[str]) -> list[str]:
+        """The keys whose columns exist, and that the protocol allows."""
+        known = (self.survey.columns | self._made_by.keys() | {"subject"}) - (
+            {"confidence"} if self.forecast else set()
+        )
+        return [
+            key
+            for key in keys
+            if known.issuperset(key.split("+")) and not refuse_undated([key.split("+")], self.layout)
+        ]
+
+    def keyed(
+        self, name: str, keys: Iterable[str], *settings: str, needs: Iterable[str] = (), field: str = "keys"
+    ) -> str:
+        """A stage over the usable `keys`, which needs whatever derives their columns. With none, it is left out."""
+        if not (keys := self.usable(keys)):
+            return ""
+        needed = {
+            *needs,
+            *(self._made_by[column] for key in keys for column in key.split("+") if column in self._made_by),
+        }
+        listed = textwrap.fill(f"{field}: [{', '.join(keys)}]", 112, subsequent_indent=" " * 6, break_long_words=False)
+        return block(name, *settings, *([f"needs: [{', '.join(sorted(needed))}]"] if needed else []), listed)
+
+    @property
+    def targets(self) -> str:
+        return "targets: [correct, option]" if self.has("option") else ""
+
+    def render(self, split: str, stages: Iterable[str]) -> str:
+        return f"{self.survey.header}\nsplit: {split}\n\nstages:\n{self.survey.stages}{''.join(stages)}"
+
+
+def line(name: str, settings: str = "", comment: str = "", *, when: object = True) -> str:
+    """A stage on one line. Its kind is its name."""
+    return f"  {name}: {{{settings}}}{f'  # {comment}' if comment else ''}\n" if when else ""
+
+
+def block(name: str, *settings: str) -> str:
+    return f"  {name}:\n" + "".join(f"    {setting}\n" for setting in settings if setting)
+
+
+def heading(text: str) -> str:
+    return f"\n  # {text}\n"

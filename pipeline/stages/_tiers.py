@@ -1,0 +1,77 @@
+"""What the three tiers' plans share."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from pipeline.config.params import Settings
+from pipeline.config.project import Project, Stage
+from pipeline.engine.task import Task
+from pipeline.errors import nearest
+from pipeline.stages import data
+from pipeline.stages._family import family_of, feature_stages
+from pipeline.training.learners import adapter, module_name
+
+
+class TierParams(Settings):
+    targets: list[Literal["correct", "option"]] = Field(["correct"], min_length=1)
+    """What to predict: whether the answer is right, and which option is chosen."""
+    offset: str | None = None
+    """A logit column, or the stage that makes one, that models of correctness start from."""
+    option_offset: str | None = None
+    """The same for the choice among distractors, from a per-option logit column."""
+
+    def offset_for(self, target: str) -> str | None:
+        return self.offset if target == "correct" else self.option_offset
+
+
+def feature_inputs(project: Project) -> dict[str, str]:
+    return {"rows": "rows", **{f"features/{stage.name}": stage.name for stage in feature_stages(project)}}
+
+
+def needed(stage: Stage[Any], project: Project, kind: str) -> list[Stage[Any]]:
+    return [project.stages[name] for name in sorted(stage.needs) if project.stages[name].kind == kind]
+
+
+def check_tier(stage: Stage[Any], project: Project) -> None:
+    params: TierParams = stage.params
+    if not project.of_kind("stack"):
+        raise stage.error("Models are scored and saved by a stage of kind `stack`. Add one.")
+    if not (features := feature_stages(project)):
+        raise stage.error("There are no feature stages to train on. Add one, such as `ability: {}`.")
+    if not stage.params.models:
+        raise stage.error("Name at least one model.", "models")
+    if "correct" not in params.targets:
+        raise stage.error("Options are predicted from correctness, so `targets` must hold `correct` too.", "targets")
+    if "option" in params.targets and "option" not in data.columns(project):
+        raise stage.error(
+            "The log has no column of chosen options. Remove `option`, or set `data.columns.option`.", "targets"
+        )
+    for key in ("offset", "option_offset"):
+        name = getattr(params, key)
+        if name and not name.endswith("_logit") and name not in (names := [other.name for other in features]):
+            raise stage.error(
+                f"'{name}' is neither a feature stage nor a column ending in _logit. {nearest(name, names)}", key
+            )
+    for name, model in stage.params.models.items():
+        learner = adapter(model["learner"])
+        if hasattr(learner, "check") and (
+            problem := learner.check([family_of(other, project).path.stem for other in features])
+        ):
+            raise stage.error(problem, "models", name)
+
+
+def model_task(name: str, function: str, model: dict[str, Any], inputs: dict[str, str], **params: object) -> Task:
+    return Task(
+        name, function, {"model": model, **params}, inputs, modules=[module_name(model["learner"])], after=["columns"]
+    )
+
+
+def model_space(stage: Stage[Any]) -> dict[str, dict[str, Any]]:
+    """The ranges that each of the stage's learners offers to a sweep."""
+    models = stage.params.models.items()
+    return {
+        f"{stage.name}.models.{name}.{key}": span
+        for name, model in models
+        for key, span in getattr(adapter(model["learner"]), "SPACE", {}).items()
+    }

@@ -1,0 +1,1 @@
+"""Learners, the three tiers, metrics and the saved model."""

@@ -1,0 +1,52 @@
+"""What every model is set beside: each question's mean, a Rasch model, and each question's option shares."""
+
+import numpy as np
+from scipy.special import logit
+
+from pipeline.compiled import Array
+from pipeline.data.log import load_log
+from pipeline.data.split import HOLDOUT
+from pipeline.engine.task import Context
+from pipeline.featurize.tasks import load_blocks
+from pipeline.featurize.view import View
+from pipeline.latent.design import Design, Slot
+from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
+from pipeline.latent.online import STEADY, run_filter
+
+BASELINES = "baselines.npz"
+_SMOOTHING = 5
+
+
+def predict_holdout(context: Context) -> None:
+    log, blocks = load_log(context.inputs["data"]), load_blocks(context)
+    answers = log.answers.select(
+        name for name in ("student", "question", "step", "correct", "option") if name in log.answers
+    )
+    train, view = View(answers.filter(blocks.train)), View(answers)
+    holdout, n_questions = blocks.described & (blocks.role == HOLDOUT), log.catalog.size("question")
+    question = view.question[holdout]
+    found = {"question_mean": logit(_shares(train.question, train.correct, n_questions, 2)[question, 1])}
+    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train, n_questions)[holdout]
+    if "option" in answers:
+        found["option_shares"] = _shares(train.question, train.ints("option"), n_questions, log.catalog.size("option"))[
+            question
+        ]
+    np.savez(context.out / BASELINES, allow_pickle=False, **found)
+
+
+def _shares(question: Array, label: Array, n_questions: int, n_labels: int) -> Array:
+    cells = (question.astype(np.int64) * n_labels + label)[label >= 0]
+    counts = np.bincount(cells, minlength=n_questions * n_labels).reshape(n_questions, n_labels)
+    overall = (counts.sum(axis=0) + 1) / (counts.sum() + n_labels)
+    return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=1, keepdims=True) + _SMOOTHING))
+
+
+def _rasch(train: View, view: View, visible: Array | None, n_questions: int) -> Array:
+    """Abilities come from the `visible` answers or, where that is None, from each row's earlier ones."""
+    items = fit_items(train.student, train.question, train.correct, n_questions, ItemSettings(sweeps=5))
+    if visible is not None:
+        found = abilities(items, view.student, view.question, np.where(visible, view.correct, np.int8(-1)))
+        return predictive_logit(found.logit, found.variance)
+    design, offset = Design.of([Slot.shared(view.question, items.loadings[:, 0])]), items.easiness[view.question]
+    shifts = run_filter(view.student, view.ints("step"), view.floats("time"), view.correct, offset, design, STEADY)
+    return predictive_logit(offset + shifts.mean[:, 0], shifts.variance[:, 0] + items.spread[view.question, 0])

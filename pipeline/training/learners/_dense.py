@@ -1,0 +1,69 @@
+"""What the linear models and the MLP share: scaled inputs, and layers of weights saved as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.compiled import Array
+from pipeline.training.learners import Batch, Predictor
+
+_SAMPLE, _BATCH = 20_000, 8_192
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Centres each input and tames its tails. A missing value becomes the centre. The offset is the last input."""
+
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def fit(cls, x: Array) -> "Scaler":
+        sample = np.ma.masked_invalid(x[:: len(x) // _SAMPLE + 1].astype(np.float64))
+        centre = np.ma.median(sample, axis=0).filled(0)
+        gaps = np.ma.abs(sample - centre)
+        # A column that is mostly one value has no median gap, so the mean gap stands in.
+        usual, mean = np.ma.median(gaps, axis=0).filled(0), gaps.mean(axis=0).filled(0)
+        scale = np.where(usual > 0, 2 * usual, 4 * mean)
+        return cls(centre.astype(np.float32), np.where(scale > 1e-20, scale, 1).astype(np.float32))
+
+    def __call__(self, x: Array, offset: Array) -> Array:
+        scaled = np.empty((len(x), x.shape[1] + 1), np.float32)
+        for start in range(0, len(x), _BATCH):
+            part = np.arcsinh(np.clip((x[start : start + _BATCH] - self.centre) / self.scale, -1e4, 1e4))
+            part[np.isnan(part)] = 0
+            scaled[start : start + _BATCH, :-1] = part
+        scaled[:, -1] = offset
+        return scaled
+
+
+def forward(x: Array, layers: Sequence[Array]) -> Array:
+    """`layers` alternates weights and biases, with ReLU between."""
+    for number in range(0, len(layers), 2):
+        x = (np.maximum(x, 0) if number else x) @ layers[number] + layers[number + 1]
+    return np.asarray(x[:, 0])
+
+
+def save(folder: Path, scaler: Scaler, layers: Sequence[Array]) -> Array:
+    """Save a network whose output is the whole logit, and return the weight that it puts on each input."""
+    np.savez(folder / "model.npz", scaler.centre, scaler.scale, *(layer.astype(np.float32) for layer in layers))
+    return np.asarray(np.linalg.norm(layers[0][:-1], axis=1))
+
+
+def load(folder: Path, threads: int) -> Predictor:
+    with np.load(folder / "model.npz") as arrays:
+        centre, scale, *layers = arrays.values()
+    scaler = Scaler(centre, scale)
+
+    def predict(x: Array, offset: Array) -> Array:
+        spans = [slice(start, start + _BATCH) for start in range(0, len(x), _BATCH)]
+        return np.asarray(np.concatenate([forward(scaler(x[span], offset[span]), layers) for span in spans]) - offset)
+
+    return predict
+
+
+def scaled(train: Batch) -> tuple[Scaler, Array]:
+    scaler = Scaler.fit(train.x)
+    return scaler, scaler(train.x, train.offset)

@@ -1,0 +1,70 @@
+"""CatBoost."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from pipeline.compiled import Array
+from pipeline.training.learners import Batch, BoosterParams, Job, Predictor
+
+SPACE = {
+    "depth": {"low": 4, "high": 8},
+    "l2_leaf_reg": {"low": 1.0, "high": 300.0, "log": True},
+    "learning_rate": {"low": 0.05, "high": 0.25, "log": True},
+}
+
+_ALIASES = {
+    **dict.fromkeys(["iterations", "n_estimators", "num_boost_round", "num_trees"], "rounds"),
+    **dict.fromkeys(["early_stopping_rounds", "od_wait"], "patience"),
+    "eta": "learning_rate",
+    "max_depth": "depth",
+    "reg_lambda": "l2_leaf_reg",
+    "max_bin": "border_count",
+    "objective": "loss_function",
+    "random_state": "random_seed",
+}
+# These differ from run to run, and would make equal models look different to the cache.
+_VOLATILE = ("model_guid", "train_finish_time", "training", "params", "output_options")
+
+
+class Params(BoosterParams):
+    RESERVED = ("loss_function", "thread_count", "random_seed", "cat_features", "verbose", "silent", "logging_level")
+
+    learning_rate: float = Field(0.12, gt=0)
+    depth: int = Field(6, ge=1, le=16)
+    l2_leaf_reg: float = Field(30, ge=0)
+    border_count: int = Field(32, ge=1)
+
+    @classmethod
+    def known(cls) -> Mapping[str, str]:
+        from catboost import CatBoostClassifier
+
+        return {name: name for name in inspect.signature(CatBoostClassifier).parameters} | _ALIASES
+
+
+def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
+    from catboost import CatBoost, Pool
+
+    settings = {"boosting_type": "Plain", "leaf_estimation_iterations": 1, "allow_writing_files": False}
+    if "bagging_temperature" in params.native():
+        settings["bootstrap_type"] = "Bayesian"  # The default sampler ignores the temperature.
+    settings |= params.native() | {"loss_function": "Logloss", "thread_count": job.threads, "random_seed": job.seed}
+    data, watched = (Pool(part.x, part.y, baseline=part.offset, thread_count=job.threads) for part in (train, stop))
+    model = CatBoost(settings | {"iterations": params.rounds})
+    model.fit(data, eval_set=watched, early_stopping_rounds=params.patience, use_best_model=True, verbose=False)
+    importance = np.asarray(model.get_feature_importance(thread_count=job.threads))
+    metadata = model.get_metadata()
+    for name in set(_VOLATILE) & set(metadata.keys()):
+        del metadata[name]
+    model.save_model(str(job.folder / "model.cbm"))
+    return importance
+
+
+def load(folder: Path, threads: int) -> Predictor:
+    from catboost import CatBoost
+
+    model = CatBoost().load_model(blob=(folder / "model.cbm").read_bytes())
+    return lambda x, offset: np.asarray(model.predict(x, prediction_type="RawFormulaVal", thread_count=threads))
