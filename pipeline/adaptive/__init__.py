@@ -1,0 +1,1 @@
+"""Adaptive testing: calibrate a question bank, compare ways of choosing questions, and run live tests."""

@@ -1,0 +1,72 @@
+"""The page and tables that compare policies."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.pages.html import chart, embed, write_page
+
+# Rule, then policy, then what `evaluate` found.
+Results = Mapping[str, Mapping[str, Mapping[str, Any]]]
+
+RULES = {
+    "hidden": "Targets hidden: a policy cannot ask the questions that it is scored on.",
+    "askable": "Targets askable: a policy may ask questions that it is scored on, and then knows those answers.",
+}
+PUBLISHED = (
+    "The challenge's winning .7474 appears to have been scored under this rule, on the private students. It was "
+    "trained on 1.38 million answers, {times} what was used here."
+)
+
+
+def rows_of(results: Results) -> list[dict[str, object]]:
+    """A row for each rule and policy, with its accuracy at the start, half way and at the end."""
+    rows: list[dict[str, object]] = []
+    for rule, policies in results.items():
+        for policy, result in policies.items():
+            curve, last = result["accuracy"], len(result["accuracy"]) - 1
+            points = {f"after {asked}": curve[asked] for asked in (0, last // 2, last)}
+            rows.append({"targets": rule, "policy": policy, **points, "± 95%": result["margin"]})
+    return rows
+
+
+def published_note(training_answers: int) -> str:
+    times = 1_382_727 / training_answers
+    return PUBLISHED.format(times=f"{times:.0f} times" if times >= 2 else f"{times:.1f} times")
+
+
+def write_report(path: Path, results: Results, notes: Sequence[str], published: str | None) -> None:
+    sections = [
+        {
+            "title": RULES[rule],
+            "chart": _curves(policies),
+            "rows": rows_of({rule: policies}),
+            "note": published if rule == "askable" else None,
+        }
+        for rule, policies in results.items()
+    ]
+    write_page(path, "adaptive.html", sections=sections, notes=notes)
+
+
+def _curves(policies: Mapping[str, Mapping[str, Any]]) -> str:
+    with chart("Questions asked", "Accuracy on the targets", (6.4, 3.8)) as axes:
+        for policy, result in policies.items():
+            axes.plot(np.asarray(result["accuracy"]), marker=".", label=policy)
+        axes.locator_params("x", integer=True)
+        axes.legend(frameon=False)
+        return embed(axes)
+
+
+def notes_on(about: Mapping[str, int]) -> list[str]:
+    """Who was tested, and what the scored models had seen."""
+    notes = [
+        f"Means over {about['masks']} masks of {about['students']:,} test students, by models fitted on "
+        f"{about['training_answers']:,} answers of other students. The interval is over students."
+    ]
+    if about["left_out"]:
+        notes.append(f"{about['left_out']:,} test students are in the log. Only the saved bank was fitted on them too.")
+    if unseen := about["answers_to_unseen_questions"]:
+        notes.append(f"{unseen:,} test answers are to questions that the bank lacks, which count as average questions.")
+    return notes
