@@ -11,7 +11,7 @@ from pipeline.errors import UserError
 Repeated = Annotated[list[str] | None, Parameter(negative=())]
 _FLAGS = {
     "columns": "--column ROLE=HEADER", "questions": "--questions FILE", "time_format": "--time-format",
-    "birth_format": "--birth-format", "pass_mark": "--pass-mark", "decimal": "--decimal", "encoding": "--encoding",
+    "birth_format": "--birth-format", "pass_mark": "--pass-mark", "decimal": "--decimal",
 }  # fmt: skip
 
 
@@ -55,7 +55,7 @@ def main(
         birth_format: The same for dates of birth.
         timezone: The zone of times that state none, such as Europe/London.
         decimal: The decimal mark, where the cells cannot tell.
-        encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        encoding: The encoding of text that is not UTF-8 or UTF-16, if not Windows-1252.
         half: Which half of the Eedi data to use.
     """
     from pipeline import presets

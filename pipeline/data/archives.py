@@ -31,6 +31,11 @@ def members(folder: Source) -> list[Source]:
     return [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
 
 
+def file_of(source: Source) -> Path:
+    """The file on disk: the source itself, or the zip that holds it."""
+    return source if isinstance(source, Path) else Path(str(source.root.filename))
+
+
 def size_of(source: Source) -> int:
     return source.stat().st_size if isinstance(source, Path) else source.root.getinfo(source.at).file_size
 
@@ -50,7 +55,7 @@ def unpacked(source: Source) -> Iterator[Path]:
     if isinstance(source, Path) and not _is_gzip(source):
         yield source
         return
-    packed = (source if isinstance(source, Path) else Path(str(source.root.filename))).stat().st_size
+    packed = file_of(source).stat().st_size
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder) / "table"
         with _explained(source), _stream(source) as stream, copy.open("wb") as out:

@@ -1,6 +1,6 @@
 """From the user's files to the canonical log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,12 +22,13 @@ from pipeline.data.roles import DEMOGRAPHIC, IDENTIFIED_BY
 from pipeline.data.rows import RowReader
 from pipeline.data.settings import Reading
 from pipeline.data.subjects import Tree, read_tree
-from pipeline.data.tables import LINE, is_blank, read_table
+from pipeline.data.tables import LINE, read_table
 from pipeline.data.time_formats import ELAPSED
 from pipeline.errors import UserError
 from pipeline.files import write_json
 
 MAX_OPTIONS = 127
+_TOTAL = r"(?i)^\s*((class |grand )?(totals?|average|mean)\W*)?$"
 _OWNERS = {"questions": "question", "students": "student"}
 
 
@@ -76,12 +77,12 @@ def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -
     return Built(Log(rows, catalog), RowReader.after(rows, catalog, layout, parser, stored), notes)
 
 
-def _read(source: Source, roles: Mapping[str, str], reading: Reading, questions: list[str] | None = None) -> Cells:
-    headers = list(roles.values())
+def _read(source: Source, roles: Mapping[str, str], reading: Reading, expected: Sequence[str] | None = None) -> Cells:
+    """The columns of `roles`, or every column if the header is to be found by `expected`."""
     frame = read_table(
         source,
-        [(header,) for header in questions or headers],
-        only=None if questions else headers,
+        [(header,) for header in (roles.values() if expected is None else expected)],
+        only=list(roles.values()) if expected is None else None,
         whole=[header for role, header in roles.items() if role != "birth"],
         stamps=[roles["time"]] if "time" in roles and "clock" not in roles else [],
         encoding=reading.encoding,
@@ -91,20 +92,35 @@ def _read(source: Source, roles: Mapping[str, str], reading: Reading, questions:
 
 def _parse(name: str, source: Source, layout: Layout, parser: Parser) -> Table:
     roles, reading = layout.tables[name], parser.reading
-    cells = _read(source, roles, reading, reading.wide if name == "answers" else None)
     if reading.wide and name == "answers":
-        cells = wide.lengthen(cells, reading.wide, roles)
+        cells = wide.lengthen(_read(source, roles, reading, reading.wide), reading.wide, roles, parser.notes)
     elif reading.wide and name == "questions":
-        cells, roles = wide.name_questions(cells, reading.wide, roles)
-    # Totals and footers go before their other cells can be refused.
-    required = ["student", "question"] if name == "answers" else [IDENTIFIED_BY[name]]
-    for role in required if name != "details" else []:
-        if (blank := is_blank(cells.column(roles[role]))).any():
-            parser.notes.add(f"Rows of {name} with no {role}, dropped", cells.lines(blank))
-            cells = replace(cells, frame=cells.frame.filter(~blank))
-    if cells.frame.is_empty():
-        raise UserError(f"{source} has a header but no rows with a {' and '.join(required)}.")
+        cells, roles = wide.name_questions(
+            _read(source, roles, reading, None if "question" in roles else []), reading.wide, roles
+        )
+    else:
+        cells = _read(source, roles, reading)
+    if name != "details":
+        cells = _without_footers(name, cells, roles, parser.notes)
     return parser.parse(cells, roles)
+
+
+def _without_footers(name: str, cells: Cells, roles: Mapping[str, str], notes: Notes) -> Cells:
+    """Totals and remarks go before their other cells can be refused."""
+    required = ["student", "question"] if name == "answers" else [IDENTIFIED_BY[name]]
+    for role in required:
+        ids = cells.column(roles[role])
+        unwanted = (
+            ids.str.contains(_TOTAL if role == "student" else r"^\s*$").fill_null(True)
+            if ids.dtype == pl.String
+            else ids.is_null()
+        )
+        if unwanted.any():
+            notes.add(f"Rows of {name} with no {role}, dropped", cells.lines(unwanted))
+            cells = replace(cells, frame=cells.frame.filter(~unwanted))
+    if cells.frame.is_empty():
+        raise UserError(f"{cells.source} has a header but no rows with a {' and '.join(required)}.")
+    return cells
 
 
 def _code(tables: list[Table]) -> dict[str, list[str]]:

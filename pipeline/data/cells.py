@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from pipeline.data import dates
@@ -18,15 +19,15 @@ from pipeline.errors import UserError
 Name: TypeAlias = str | Sequence[str]
 
 MISSING = r"(?i)^(|na|n/a|#n/a|#nv|<na>|nan|nat|null|none|\\n|\.|[-\u2013\u2014]+)$"
-WHOLE = r"^-?[0-9]+([.,]00?)?$"
+WHOLE = r"^-?([0-9]+|[1-9][0-9]{0,2}([,\s][0-9]{3})+)([.,]00?)?$"
 RESULT_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "pass", "wahr", "vrai", "verdadero", "✓", "✔"], "1"),
     **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗", "✘"], "0"),
 }
-_FEW = 64
+_INVISIBLE = r"[\x00\u200b\ufeff]"
 _CELL = "cell"
 _WRITTEN = {
-    ".": r"^[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
+    ".": r"^[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
     ",": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
 }
 
@@ -136,10 +137,10 @@ class Cells:
         """If any of `rows` is true, raise an error with the first such cell, their count and their lines."""
         if not rows.any():
             return
-        cells, lines = self.column(name), self.lines(rows)
+        cells, lines = self.column(name), self.lines(rows).unique(maintain_order=True)
         value = cells.filter(rows)[0]
         shown = "an empty cell" if value is None else repr(str(value)[:60])
-        more = f" {len(lines):,} cells are affected: {describe_lines(lines.head(6).to_list(), len(lines))}."
+        more = f" {len(lines):,} lines are affected: {describe_lines(lines.head(6).to_list(), len(lines))}."
         where = f"{self.source}, line {lines[0]}, column '{cells.name}'"
         raise UserError(f"{where}: {shown} {problem}.{more if len(lines) > 1 else ''} {remedy}".strip())
 
@@ -203,16 +204,33 @@ def per_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) ->
     return convert(distinct).gather(index).alias(cells.name)
 
 
-def factorise(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts or integers, and each cell's position among them. A few cells are cheaper left as they are."""
-    if len(cells) <= _FEW:
+def factorise(cells: pl.Series, few: int = 64) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts or integers, and each cell's position among them. Up to `few` are left as they are."""
+    if len(cells) <= few:
         return cells, pl.Series(
             [None if cell is None else at for at, cell in enumerate(cells.to_list())], dtype=pl.UInt32
         )
+    if is_small(cells, 4 * len(cells)):
+        return _factorise_small(cells.cast(pl.UInt32))
     distinct = cells.drop_nulls().unique(maintain_order=True)
     if cells.dtype == pl.String:
         return distinct, cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
     return distinct, cells.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True))
+
+
+def is_small(cells: pl.Series, bound: int) -> bool:
+    """Whether the cells are integers that can index a table of about `bound` entries."""
+    low, high = (cells.min(), cells.max()) if cells.dtype.is_integer() else (None, None)
+    return isinstance(low, int) and isinstance(high, int) and 0 <= low <= high < min(bound, 1 << 31)
+
+
+def _factorise_small(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """A table indexed by value is several times faster than hashing."""
+    values = cells.drop_nulls().to_numpy()
+    present = np.zeros(int(values.max(initial=0)) + 1, bool)
+    present[values] = True
+    places = pl.Series(cells.name, np.cumsum(present, dtype=np.uint32) - present)
+    return pl.Series(cells.name, np.flatnonzero(present)), places.gather(cells)
 
 
 def split_list(cell: str | None) -> list[str]:
@@ -220,7 +238,7 @@ def split_list(cell: str | None) -> list[str]:
     text = unicodedata.normalize("NFC", cell or "").strip()
     if text[:1] + text[-1:] in ("[]", "{}"):
         text = text[1:-1].strip()
-    if re.fullmatch(r"""((["']).*?\2[\s,;]*)""", text):
+    if re.fullmatch(r"""["'].*["'][\s,;]*""", text):
         parts = [part for _, part in re.findall(r"""(["'])(.*?)\1\s*(?:[,;]\s*|$)""", text)]
     elif re.fullmatch(r"[\d\s]+", text):
         parts = text.split()
@@ -235,12 +253,13 @@ def _tidy_subject(part: str) -> str:
 
 
 def _tidy_ids(distinct: pl.Series, whole: bool | None, optional: bool) -> pl.Series:
-    text = pl.col(_CELL).str.normalize("NFC").str.strip_chars()
+    text = pl.col(_CELL).str.normalize("NFC").str.replace_all(_INVISIBLE, "").str.strip_chars()
     missing = text.str.contains(MISSING)
     frame = distinct.to_frame(_CELL)
     if whole is None:
         whole = frame.select((missing | text.str.contains(WHOLE)).all()).item()
-    tidy = text.str.replace(r"^(-?[0-9]+)[.,]00?$", "${1}") if whole else text
+    digits = text.str.replace(r"[.,]00?$", "").str.replace_all(r"[,\s]", "")
+    tidy = pl.when(text.str.contains(WHOLE)).then(digits).otherwise(text) if whole else text
     return (
         frame.select(pl.when(~missing if whole or optional else text != "").then(tidy)).to_series().alias(distinct.name)
     )

@@ -23,9 +23,10 @@ def from_temporal(cells: pl.Series, zone: str) -> pl.Series:
     stamps = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
     if not isinstance(stamps.dtype, pl.Datetime):
         raise UserError(f"Column '{cells.name}' holds times of day with no date.")
+    per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[stamps.dtype.time_unit]
     if stamps.dtype.time_zone is None and zone != "UTC":
         stamps = _localised(stamps, zone)
-    return stamps.dt.epoch("us") / 1e6
+    return stamps.to_physical() / per_second
 
 
 def from_serial(days: pl.Series, zone: str) -> pl.Series:

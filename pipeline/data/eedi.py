@@ -1,6 +1,7 @@
 """Finding the files of the NeurIPS 2020 Education Challenge in a folder or zip, nested or flat."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pipeline.data.archives import Source, members
 from pipeline.errors import UserError
@@ -13,6 +14,7 @@ FILES = {
     "students": "metadata/student_metadata_task_{half}.csv",
     "subjects": "metadata/subject_metadata.csv",
 }
+_TEST = "test_data/test_private_answers_task_1.csv"
 HEADERS = {
     "answers": ["QuestionId", "UserId", "AnswerId", "IsCorrect", "CorrectAnswer", "AnswerValue"],
     "details": ["AnswerId", "DateAnswered", "Confidence", "GroupId", "QuizId", "SchemeOfWorkId"],
@@ -42,7 +44,12 @@ class Download:
         return [f"{paths[0].name}: tried {', '.join(map(str, paths))}" for paths in absent]
 
     def test(self, which: str) -> Source | None:
-        return self.find(f"test_data/test_{which}_answers_task_1.csv") if self.half == "1_2" else None
+        return self.find(_TEST.replace("private", which)) if self.half == "1_2" else None
+
+    def folders(self) -> set[Path]:
+        """The folders on disk whose listings decide which files are found."""
+        places = (path for name in (*FILES.values(), _TEST) for path in self._places(name))
+        return {path.parent for path in places if isinstance(path, Path)}
 
     def _places(self, name: str) -> list[Source]:
         folder, _, file = name.format(half=self.half).rpartition("/")

@@ -18,7 +18,6 @@ Row: TypeAlias = tuple[int, list[str]]
 HEAD_BYTES = 1 << 16
 HEAD_ROWS = 200
 SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 class MissingColumns(UserError):
@@ -84,21 +83,17 @@ def describe_missing(source: object, wanted: str | Sequence[str], names: Sequenc
     return f"{source} has no column '{first}'{also}. {nearest(first, names)}"
 
 
-def decode(source: Source, data: bytes, encoding: str | None) -> str:
-    from charset_normalizer import from_bytes
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """Text by its byte-order mark, or as UTF-8 if it is that, or else in `encoding`."""
+    from bs4.dammit import UnicodeDammit
 
-    text = from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1.0).best()
-    if text is None:
-        raise UserError(
-            f"{source} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text, a workbook or a parquet file. "
-            "Save it as UTF-8, or set `encoding`."
-        )
-    return str(text)
+    return UnicodeDammit(data, user_encodings=["utf-8", encoding or "windows-1252"]).unicode_markup or ""
 
 
 def split_rows(text: str, separator: str) -> Iterator[Row]:
     """Each row of delimited text, with the line on which it ends."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader)
 
 
@@ -137,9 +132,11 @@ def _parquet_start(source: Source) -> tuple[Header, list[Row]]:
 
 def _text_starts(source: Source, head: bytes, encoding: str | None) -> list[tuple[Header, list[Row]]]:
     """The first rows under each separator, the one that splits the most lines most finely first."""
-    if len(head) == HEAD_BYTES and b"\0" not in head:
+    if len(head) == HEAD_BYTES and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-    text = decode(source, head, encoding)
+    text = decode(head, encoding)
+    if text.count("\0") > len(text) / 10:
+        raise UserError(f"{source} is not text, a workbook or a parquet file. Save it as CSV in UTF-8.")
     starts = [
         (Header([], [], "text", separator=separator), list(islice(split_rows(text, separator), HEAD_ROWS)))
         for separator in SEPARATORS

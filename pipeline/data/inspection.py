@@ -1,97 +1,86 @@
-"""What `init` works out from a sample of the cells, where the headers alone would mislead."""
+"""Working out the `data:` block for a user's files."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from pipeline.data.archives import Source
-from pipeline.data.headers import Header, MissingColumns, find_column, read_header, simplify
-from pipeline.data.layout import find_layout, read_headers
-from pipeline.data.roles import OPTIONAL_ROLES, USUAL_NAMES
+from pipeline.data.archives import Source, size_of
+from pipeline.data.build import build_log
+from pipeline.data.guesses import guess_reading
+from pipeline.data.headers import Header
+from pipeline.data.layout import Layout, find_layout, read_headers
+from pipeline.data.repairs import is_constant
+from pipeline.data.roles import IDENTIFIED_BY, USUAL_NAMES
 from pipeline.data.settings import DataSettings
-from pipeline.data.time_formats import ELAPSED, sample_format
+from pipeline.data.sources import Sources
+from pipeline.data.time_formats import CALENDAR
 
-_MOST_OPTIONS = 12
-_CLOCK = r"(1899-12-3\d )?\d{1,2}:\d\d(:[\d.]+)?\s*([AaPp][Mm])?"
-_NUMBER = r"[-+]?[\d.,\s]+%?"
-# The cells of a wide sheet's questions: chosen letters, results, or numbered options and marks.
-_ANSWER_CELLS = (
-    r"[A-Ha-h]",
-    r"(?i)[01]([.,]\d+)?|true|false|yes|no|y|n|correct|incorrect|right|wrong",
-    r"\d([.,]\d+)?",
-)
+Protocol = Literal["completion", "forecast"]
+
+# Smaller data is read in full, so that its faults are reported at once and the settings are known to work.
+TRIAL_BYTES = 32 << 20
 
 
-def guess_reading(tables: Mapping[str, Source], settings: DataSettings) -> DataSettings:
-    """`settings` with the questions of a wide sheet, or with columns set aside whose cells do not suit their name."""
-    try:
-        headers = read_headers(tables, settings)
-    except MissingColumns:
-        sheet = read_header(tables["answers"], (), settings.encoding)
-        is_long = "question" in settings.columns or find_column(sheet.names, USUAL_NAMES["question"])
-        if settings.wide or is_long or not (questions := _wide_questions(sheet)):
-            raise
-        settings = settings.model_copy(update={"wide": questions})
-        headers = read_headers(tables, settings)
-    roles = find_layout(headers, settings, forecast=False, demographics=True).tables["answers"]
-    header = headers["answers"]
-    cells = {role: _filled(header, name) for role, name in roles.items() if name in header.names}
-    changes: dict[str, str | None] = dict.fromkeys(_unsuited(cells, roles, header))
-    clock = find_column(header.names, ("time", "time_of_day"))
-    if "time" in cells and clock not in (None, roles["time"]) and _all(_CLOCK, _filled(header, str(clock))):
-        changes["clock"] = None if any(re.search(r"[1-9]\d?:|:\d?[1-9]", cell) for cell in cells["time"]) else clock
-    return settings.model_copy(
-        update={"columns": changes | {str(role): name for role, name in settings.columns.items()}}
-    )
+@dataclass(frozen=True)
+class Findings:
+    """`settings` names every column that is used. `rows` is an estimate, and `notes` empty, for large data."""
+
+    settings: DataSettings
+    layout: Layout
+    protocol: Protocol
+    rows: int
+    unused: list[str]
+    notes: list[str]
 
 
-def _unsuited(cells: Mapping[str, list[str]], roles: Mapping[str, str], header: Header) -> list[str]:
-    roles_out = [role for role in ("order", "confidence") if cells.get(role) and not _mostly(_NUMBER, cells[role])]
-    free_text = max(len({cell.upper() for cell in cells.get(role, [])}) for role in ("option", "key")) > _MOST_OPTIONS
-    if free_text and "correct" in roles:
-        roles_out += [role for role in ("option", "key") if role in roles]
-    if cells.get("time") and simplify(roles["time"]) == "time" and _is_duration(cells["time"], roles, header):
-        roles_out.append("time")
-    return roles_out
+def inspect(sources: Sources, given: DataSettings, protocol: Protocol | None) -> Findings:
+    found = _from_headers(sources, given, protocol)
+    if sum(map(size_of, sources.tables.values())) > TRIAL_BYTES:
+        return found
+    built = build_log(sources.tables, found.layout, found.settings)
+    answers = built.log.answers
+    guessed = [role for role in ("time", "order") if found.settings.columns.get(role) and role not in given.columns]
+    if idle := [role for role in guessed if is_constant(answers[role])]:
+        return inspect(sources, given.model_copy(update={"columns": given.columns | dict.fromkeys(idle)}), protocol)
+    if sources.test and size_of(sources.test) <= TRIAL_BYTES:
+        built.reader.read(sources.test)
+    format = built.reader.recipe.formats.get("time", CALENDAR)
+    settings = found.settings.model_copy(update={} if format == CALENDAR else {"time_format": format})
+    layout = replace(found.layout, calendar=built.log.catalog.calendar)
+    return replace(found, settings=settings, layout=layout, rows=answers.height, notes=built.notes.sentences())
 
 
-def _is_duration(times: list[str], roles: Mapping[str, str], header: Header) -> bool:
-    """A column called just `time` often says how long an answer took, and then it does not keep rising."""
-    if _all(_CLOCK, times):
-        return True
-    students = header.values(roles["student"]) if roles["student"] in header.names else []
-    if sample_format(times) != ELAPSED or len(students) != len(times) or not _all(r"\d+([.,]\d+)?", times):
-        return sample_format(times) == ELAPSED
-    rows = sorted(zip(students, (float(cell.replace(",", ".")) for cell in times), strict=True), key=lambda row: row[0])
-    rises = [a[1] <= b[1] for a, b in pairwise(rows) if a[0] == b[0]]
-    return not rises or sum(rises) < 0.9 * len(rises)
+def _from_headers(sources: Sources, given: DataSettings, protocol: Protocol | None) -> Findings:
+    settings = given if sources.download else guess_reading(sources.tables, given)
+    headers = read_headers(sources.tables, settings)
+    layout = find_layout(headers, settings, forecast=False, demographics=True)
+    ordered = {"time", "order"} & set(layout.columns) and not sources.download and not settings.wide
+    protocol = protocol or ("forecast" if ordered else "completion")
+    mapping = _mapping(layout, headers)
+    stated = {role: header for role, header in settings.columns.items() if role not in mapping}
+    settings = settings.model_copy(update={"columns": mapping | stated})
+    layout = find_layout(headers, settings, forecast=protocol == "forecast", demographics=True)
+    unused = [
+        name
+        for table, header in headers.items()
+        for name in header.names
+        if table != "subjects" and name not in (*layout.tables.get(table, {}).values(), *settings.wide)
+    ]
+    rows = _estimate_rows(sources.tables["answers"], headers["answers"]) * max(1, len(settings.wide))
+    return Findings(settings, layout, protocol, rows, unused, [])
 
 
-def _wide_questions(sheet: Header) -> list[str]:
-    """The largest set of columns that hold answers of one kind, narrowed to those named alike if most are."""
-    known = [name for role in ("student", *OPTIONAL_ROLES["answers"]) for name in USUAL_NAMES[role]]
-    known += ["total", "sum", "grade", "mark", "year", "age", "id"]
-    cells = {name: _filled(sheet, name) for name in sheet.names if not find_column([name], known)}
-    kinds = [[name for name, values in cells.items() if values and _mostly(kind, values)] for kind in _ANSWER_CELLS]
-    names = kinds[0] if len(kinds[0]) >= 3 else max(kinds, key=len)
-    if len(names) < 3:
-        return []
-    shape, count = Counter(map(_shape, names)).most_common(1)[0]
-    return [name for name in cells if _shape(name) == shape] if 2 * count > len(names) else names
+def _mapping(layout: Layout, headers: Mapping[str, Header]) -> dict[str, str]:
+    """Each role's header in the first table that has it."""
+    mapping: dict[str, str] = {}
+    for table, roles in layout.tables.items():
+        for role, header in roles.items():
+            if role in USUAL_NAMES and role != IDENTIFIED_BY.get(table) and header in headers[table].names:
+                mapping.setdefault(role, header)
+    return mapping
 
 
-def _shape(name: str) -> str:
-    return re.sub(r"\d+[a-z]?", "#", simplify(name))
-
-
-def _filled(header: Header, name: str) -> list[str]:
-    return [cell for cell in header.values(name) if simplify(cell) not in ("", "na", "nan", "null", "none")]
-
-
-def _all(pattern: str, cells: list[str]) -> bool:
-    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
-
-
-def _mostly(pattern: str, cells: list[str]) -> bool:
-    return sum(bool(re.fullmatch(pattern, cell)) for cell in cells) >= 0.8 * len(cells)
+def _estimate_rows(source: Source, header: Header) -> int:
+    width = sum(len(cell) + 1 for row in header.sample for cell in row) / max(1, len(header.sample))
+    packing = 1 if header.format == "text" and not source.name.endswith(".gz") else 4
+    return round(packing * size_of(source) / max(1.0, width))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pipeline.data.archives import Source
+from pipeline.data.eedi import HEADERS
 from pipeline.data.headers import Expected, Header, MissingColumns, describe_missing, find_column, read_header
 from pipeline.data.roles import (
     CANONICAL,
@@ -29,13 +30,17 @@ class Layout:
     calendar: bool
 
 
-def read_headers(sources: Mapping[str, Source], reading: Reading) -> dict[str, Header]:
-    return {table: _header(table, source, reading) for table, source in sources.items()}
+def read_headers(sources: Mapping[str, Source], reading: Reading, *, simulated: bool = False) -> dict[str, Header]:
+    """With `simulated`, the tables that are not given are the simulator's, which may not exist yet."""
+    made = {table: Header(names, [], "text") for table, names in HEADERS.items() if simulated}
+    return made | {table: _header(table, source, reading) for table, source in sources.items()}
 
 
 def find_layout(headers: Mapping[str, Header], reading: Reading, *, forecast: bool, demographics: bool) -> Layout:
     tables = {table: _roles(table, header.names, reading) for table, header in headers.items()}
     _check_mapped(tables, headers, reading)
+    if reading.wide and "questions" in tables and find_column(headers["questions"].names, reading.wide[-1]):
+        tables["questions"] = {"key": "key"}
     if reading.wide:
         tables["answers"] |= _wide_roles(tables, headers["answers"])
     for name in (*reading.keys, *reading.features):
@@ -60,7 +65,7 @@ def key_row(names: Sequence[str]) -> list[bool]:
 
 def _choices(table: str, role: str, reading: Reading) -> Sequence[str]:
     """The headers that may play `role`. A metadata table may spell its id differently from the log."""
-    usual = (*USUAL_NAMES[role], *LOCAL_NAMES.get((table, role), ()))
+    usual = (*USUAL_NAMES[role], *LOCAL_NAMES.get(("wide" if reading.wide and table == "answers" else table, role), ()))
     mapped = next(([header] if header else [] for name, header in reading.columns.items() if name == role), None)
     if IDENTIFIED_BY.get(table) == role:
         return (*(mapped or ()), *usual)

@@ -19,7 +19,7 @@ class Notes(list[Note]):
     def add(self, what: str, lines: pl.Series) -> None:
         """Record that `what` happened on `lines`, if there are any."""
         if len(lines):
-            self.append(Note(what=what, count=len(lines), lines=lines.bottom_k(LINES_KEPT).sort().to_list()))
+            self.append(Note(what=what, count=len(lines), lines=lines.bottom_k(LINES_KEPT).unique().sort().to_list()))
 
     def sentences(self) -> list[str]:
         return [f"{n['what']}: {n['count']:,} ({describe_lines(n['lines'][:5], n['count'])})" for n in self]

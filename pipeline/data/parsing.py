@@ -9,10 +9,11 @@ from pipeline.data.cells import Cells, as_text, factorise, split_list
 from pipeline.data.notes import Notes
 from pipeline.data.settings import Reading
 from pipeline.data.tables import LINE
-from pipeline.data.time_formats import DAY_FIRST, ELAPSED, MONTH_FIRST
+from pipeline.data.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
 
 # A subject list is coded like any other id, by a label made of its subjects.
 JOINER = "\x1f"
+_ROUNDED = r"^\d[.,]\d+E\+\d\d$"
 _YEAR = 365.2425 * 86_400
 
 
@@ -41,7 +42,8 @@ class Parser:
     def parse(self, cells: Cells, roles: Mapping[str, str]) -> Table:
         columns: dict[str, pl.Series] = {}
         labels: dict[str, list[str | None]] = {}
-        for role, header in roles.items():
+        # Dates of birth come last, to be read in the field order that the times had.
+        for role, header in sorted(roles.items(), key=lambda pair: pair[0] == "birth"):
             if role in ("correct", "time", "birth", "order", "confidence", "answer_id", *self.reading.features):
                 columns[role] = self._values(cells, role, roles)
             elif role != "clock":
@@ -57,6 +59,9 @@ class Parser:
             return [JOINER.join(split_list(cell)) or None for cell in distinct], index
         optional = role in ("option", "key", "gender", "premium", "parent")
         distinct, index = cells.factors(header, whole=self.whole.get(role), optional=optional)
+        if role in ("student", "question") and (rounded := distinct.str.contains(_ROUNDED)).any():
+            remedy = "Export the file again with the ids as text."
+            cells.refuse(header, rounded.gather(index), "is an id that a spreadsheet has rounded", remedy)
         labels: list[str | None] = distinct.to_list()
         if role in ("option", "key"):
             labels = [label.upper() if label and len(label) == 1 else label for label in labels]
@@ -72,7 +77,7 @@ class Parser:
             case "birth":
                 return self._birth(cells, header)
             case "order":
-                return cells.numbers(header)
+                return _order(cells, header)
             case "answer_id":
                 return _answer_ids(cells, header)
         return cells.scores(header).cast(pl.Float32) if role != "confidence" else cells.numbers(header).cast(pl.Float32)
@@ -91,12 +96,12 @@ class Parser:
         return seconds
 
     def _birth(self, cells: Cells, header: str) -> pl.Series:
-        text = as_text(cells.column(header))
-        years = text.cast(pl.Float64, strict=False)
-        if years.null_count() < len(years) and years.is_between(1900, 2100).all():
+        numbers = as_text(cells.column(header)).cast(pl.Float64, strict=False).drop_nulls()
+        if len(numbers) and numbers.is_between(1900, 2100).all():
             return (cells.numbers(header) - 1970) * _YEAR
-        like_times = self.formats.get("time") if self.formats.get("time") in (DAY_FIRST, MONTH_FIRST) else None
-        format = self.formats.get("birth", self.reading.birth_format or like_times)
+        likely = self.formats.get("time") if self.formats.get("time") in (DAY_FIRST, MONTH_FIRST) else None
+        likely = EXCEL if len(numbers) and numbers.is_between(1, 60_000).all() else likely
+        format = self.formats.get("birth", self.reading.birth_format or likely)
         seconds, format = cells.times(header, format, setting="birth_format")
         if format == ELAPSED:
             cells.refuse(header, seconds.is_not_null(), "is not a date or year of birth", "Set `birth_format`.")
@@ -110,6 +115,15 @@ def _with_clock(cells: Cells, date: str, clock: str) -> Cells:
     day = as_text(cells.column(date)).str.replace(r" 00:00:00[.0]*$", "")
     hour = as_text(cells.column(clock)).str.replace(r"^1899-12-3\d ", "").fill_null("")
     return Cells(cells.frame.with_columns(day + " " + hour), cells.source, cells.decimal)
+
+
+def _order(cells: Cells, header: str) -> pl.Series:
+    """Taking 999, 1.000, 1.001 for decimals would scramble a student's history."""
+    text = cells.column(header)
+    if text.dtype == pl.String and not cells.decimal and text.str.contains(r"^\d{1,3}(\.\d{3})*$").all():
+        grouped = text.str.contains(".", literal=True)
+        cells.refuse(header, grouped, "could hold a decimal point or thousands", 'Set `decimal` to "." or ",".')
+    return cells.numbers(header)
 
 
 def _answer_ids(cells: Cells, header: str) -> pl.Series:

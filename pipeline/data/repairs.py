@@ -28,7 +28,7 @@ def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
 
 def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> None:
     """Sort the answers and keep the first of each set of duplicates, with the subjects of them all."""
-    moment = [name for name in ("time", "order") if name in answers.frame.columns]
+    moment = [name for name in ("time", "order") if name in answers.frame.columns and _orders(answers, name, notes)]
     has_ids = "answer_id" in answers.frame.columns
     if "tags" in answers.frame.columns and not moment and not has_ids:
         _merge_subject_rows(answers, notes)
@@ -52,6 +52,20 @@ def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> N
         fresh = (pl.col("student") != pl.col("student").shift()).fill_null(True)
         moments = (fresh | (pl.col("step") != pl.col("step").shift())).cum_sum().cast(pl.Int32)
         answers.frame = answers.frame.with_columns(step=moments - pl.when(fresh).then(moments).forward_fill())
+
+
+def is_constant(column: pl.Series) -> bool:
+    return column.min() == column.max()
+
+
+def _orders(answers: Table, name: str, notes: Notes) -> bool:
+    """Whether the time or order column tells answers apart."""
+    column, lines = answers.frame[name], answers.frame[LINE]
+    if is_constant(column):
+        notes.add(f"Answers that all have the same {name}, which therefore orders nothing", lines)
+        return False
+    notes.add(f"Answers with no {name}, placed after the student's others", lines.filter(column.is_null()))
+    return True
 
 
 def _merge_subject_rows(answers: Table, notes: Notes) -> None:

@@ -52,6 +52,7 @@ LOCAL_NAMES = {
     ("questions", "key"): ("answer", "correct", "solution"),
     ("questions", "question"): ("id",),
     ("students", "student"): ("id", "name"),
+    ("wide", "student"): ("id", "name", "full_name", "column 1"),
     ("subjects", "subjects"): ("id",),
 }
 

@@ -68,11 +68,9 @@ class RowReader:
         headers = {role: [role] for role in ("correct", "answer_id")}
         for table in reversed([table for table in layout.tables if table != "subjects"]):
             headers |= {role: [header, role] for role, header in layout.tables[table].items()}
-        headers |= {
-            role: [*headers[role], *USUAL_NAMES[role]]
-            for role in headers
-            if reading.wide and role in own and role in USUAL_NAMES
-        }
+        for role in own.keys() & USUAL_NAMES if reading.wide else ():
+            headers[role] += USUAL_NAMES[role]
+        headers["correct"] += ["is_correct"]
         declared = [*reading.keys, *reading.features]
         joined = ["answer_id"] if set(declared) & set(layout.tables.get("details", ())) else []
         whole = {name: bool(ids.str.contains(WHOLE).all()) for name, ids in catalog.ids.items()}

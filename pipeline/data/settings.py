@@ -1,5 +1,6 @@
 """The `data:` block of stages.yaml."""
 
+import codecs
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -45,7 +46,7 @@ class Reading(Settings):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, if the cells cannot tell."""
     encoding: str | None = None
-    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    """The encoding of text that is not UTF-8 or UTF-16, such as `cp1251`. The default is Windows-1252."""
 
     @field_validator("timezone")
     @classmethod
@@ -54,6 +55,14 @@ class Reading(Settings):
             return zone if zone == "UTC" else ZoneInfo(zone).key
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"'{zone}' is not a time zone such as Europe/London") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"'{encoding}' is not an encoding such as cp1251") from None
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.data.archives import Source, members, open_zip
+from pipeline.data.archives import Source, file_of, members, open_zip
 from pipeline.data.eedi import Download, find_download
 from pipeline.data.settings import DataSettings
 from pipeline.engine.task import Context
@@ -23,6 +23,10 @@ class Sources:
     tables: dict[str, Source]
     test: Source | None = None
     download: Download | None = None
+
+    def consulted(self) -> set[Path]:
+        """The files and folders that a plan made from these sources rests on."""
+        return {*map(file_of, self.tables.values()), *(self.download.folders() if self.download else ())}
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,8 @@ def locate(settings: DataSettings, root: Path, prefer: str = "1_2") -> Sources:
 def hand_over(tables: Mapping[str, Source], made_by: str = "", made: Mapping[str, str] | None = None) -> Handover:
     """`tables` are the user's files. `made` are paths inside the artifact of the task `made_by`."""
     made = {name: path for name, path in (made or {}).items() if name not in tables}
-    zipped = {name: path for name, path in tables.items() if isinstance(path, zipfile.Path)}
-    files = {name: path for name, path in tables.items() if isinstance(path, Path)}
-    files |= {name: Path(str(path.root.filename)) for name, path in zipped.items()}
-    inside = made | {name: path.at for name, path in zipped.items()}
+    files = {name: file_of(source) for name, source in tables.items()}
+    inside = made | {name: source.at for name, source in tables.items() if isinstance(source, zipfile.Path)}
     return Handover(files, dict.fromkeys(made, made_by), {_MEMBERS: inside})
 
 

@@ -51,19 +51,19 @@ def read_table(
         only: The headers to keep, as the file spells them.
         whole: Headers that may come back as integers if every cell is one, which saves memory on large files.
         stamps: Headers that may come back as datetimes if every cell is an ISO stamp.
-        encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        encoding: The encoding of text that is not UTF-8 or UTF-16, if not Windows-1252.
 
     Returns:
         The cells as text, null where empty (parquet keeps its types), and each row's line number in column `LINE`.
     """
     header = read_header(source, expected, encoding)
-    keep = [name for name in header.names if only is None or name in only]
+    keep = [name for name in header.names if only is None or name in only or name.removesuffix(" (2)") in only]
     if header.format == "parquet":
         frame = _read_parquet(source, header, keep)
     elif header.format == "workbook":
         frame = _collect(source, header, keep, next(sheet_rows(source, header.sheet)))
     else:
-        clean = None if encoding else _scan_clean(source, header, keep, whole, stamps)
+        clean = _scan_clean(source, header, keep, whole, stamps)
         frame = _collect(source, header, keep, _text_rows(source, header, encoding)) if clean is None else clean
     found = {find_column(keep, name): name for name in expected if isinstance(name, str)}
     return frame.rename({old: new for old, new in found.items() if old})
@@ -117,7 +117,7 @@ def _compact(cell: pl.Expr, sample: list[str], whole: bool, stamp: bool) -> pl.E
     if stamp and sample and (match := _STAMP.fullmatch(sample[0])):
         return cell.str.to_datetime(f"%Y-%m-%d{match[1]}%H:%M:%S{'%.3f' if match[2] else ''}", cache=False)
     if whole and all(re.fullmatch(r"(0|[1-9]\d{0,17})(\.0)?", value) for value in sample):
-        digits = cell.str.strip_suffix(".0") if not sample or any("." in value for value in sample) else cell
+        digits = cell.str.strip_suffix(".0")
         padded = (digits < "1") & (digits != "0")
         return pl.when(padded).then(pl.lit("not plain")).otherwise(digits).cast(pl.Int64)
     return cell
@@ -126,7 +126,7 @@ def _compact(cell: pl.Expr, sample: list[str], whole: bool, stamp: bool) -> pl.E
 def _text_rows(source: Source, header: Header, encoding: str | None) -> Iterator[Row]:
     line = header.line
     try:
-        for end, cells in split_rows(f"{decode(source, read_bytes(source), encoding)}\n{_END}", header.separator):
+        for end, cells in split_rows(f"{decode(read_bytes(source), encoding)}\n{_END}", header.separator):
             if cells and cells[-1].endswith(_END):
                 if cells != [_END]:
                     raise csv.Error("the end of the file is inside it")
@@ -160,9 +160,9 @@ def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
     """Each column narrows down the rows that could be blank, so a full first column ends the search."""
     blank = frame
     for name in frame.columns[:-1]:
-        blank = blank.filter(is_blank(blank[name]))
+        blank = blank.filter(_is_blank(blank[name]))
     return frame.filter(~frame[LINE].is_in(blank[LINE].implode())) if blank.height else frame
 
 
-def is_blank(cells: pl.Series) -> pl.Series:
+def _is_blank(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()

@@ -7,20 +7,23 @@ import polars as pl
 from pipeline.data.cells import Cells, as_text
 from pipeline.data.headers import find_column
 from pipeline.data.layout import key_row
+from pipeline.data.notes import Notes
 from pipeline.data.tables import LINE
 from pipeline.errors import UserError
 
-_SUMMARY = r"(?i)^\s*(class )?(total|sum|mean|average|avg)s?\W*$"
 
-
-def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> Cells:
-    """A row per cell. Students with no id column are numbered from 1, and a row of totals is left without a student."""
+def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str], notes: Notes) -> Cells:
+    """A row per cell. Students with no id column are numbered from 1."""
     student = roles["student"]
     numbered = pl.int_range(1, sheet.frame.height + 1, eager=True)
     names = as_text(sheet.column(student) if sheet.has(student) else numbered).fill_null("")
     is_key = pl.Series(key_row(names.to_list()), dtype=pl.Boolean) & ("key" in roles)
+    notes.add(
+        "Rows that repeat a student's name, taken as further attempts",
+        sheet.lines(~names.is_first_distinct() & (names != "")),
+    )
     others = sheet.frame.select(LINE, *(header for header in roles.values() if header in sheet.frame.columns))
-    others = others.with_columns(names.str.replace(_SUMMARY, "").alias(student)).filter(~is_key)
+    others = others.with_columns(names.alias(student)).filter(~is_key)
     cell = "option" if "option" in roles else "correct"
     parts = []
     for question in questions:
@@ -30,12 +33,26 @@ def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str]) -
     long = Cells(pl.concat(parts).sort(LINE, maintain_order=True), sheet.source, sheet.decimal)
     if cell == "correct":
         letters = long.column(cell).str.contains(r"^\s*[A-Ea-e]\s*$")
-        long.refuse(cell, letters, "is a chosen option, not a result", "Give the answer key as `questions`.")
+        long.refuse(
+            cell,
+            letters,
+            "is a chosen option, not a result",
+            "Give the answer key as `questions`, or in a row named Key.",
+        )
     return long
 
 
 def name_questions(key: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> tuple[Cells, dict[str, str]]:
-    """Match a table of questions to the sheet's headers: by name, or by place where it has no ids or only 1, 2, 3."""
+    """Match a table of questions to the sheet's headers: by name, or by place where it has no ids or only 1, 2, 3.
+
+    A key may also run across, in one row under the sheet's own headers.
+    """
+    if key.has(questions[-1]):
+        across = {
+            "key": [as_text(key.column(question)).first() for question in questions],
+            LINE: key.frame[LINE].first(),
+        }
+        key = Cells(pl.DataFrame(across, schema={"key": pl.String, LINE: pl.UInt32}), key.source)
     header = roles.get("question", "question")
     ids = key.ids(header).fill_null("").to_list() if "question" in roles else []
     named = [find_column(questions, each) for each in ids]

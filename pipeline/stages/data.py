@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pipeline.config.project import Project, Stage
 from pipeline.data import eedi
 from pipeline.data.archives import Source
-from pipeline.data.headers import Header
 from pipeline.data.layout import Layout, find_layout, read_headers
 from pipeline.data.settings import DataSettings, Reading
 from pipeline.data.sources import Handover, Sources, hand_over, locate, received
@@ -34,9 +33,19 @@ def read(context: Context) -> None:
 
     layout = Layout(**context.params["layout"])
     sources = {name: received(context, name) for name in layout.tables}
-    built = build_log(sources, layout, Reading.model_validate(context.params["reading"]))
+    reading = Reading.model_validate(context.params["reading"])
+    built = build_log(sources, layout, reading)
     built.save(context.out)
-    context.summarise("Simulated data" if context.inputs else "Data", [built.counts()], built.notes.sentences())
+    stated = {*reading.columns, *reading.keys, *reading.features}
+    guessed = [
+        f"{role} is '{header}'"
+        for role, header in layout.tables["answers"].items()
+        if role not in stated and role != header
+    ]
+    notes = [f"Columns found by their usual names: {', '.join(guessed)}"] if guessed and not context.inputs else []
+    if layout.file_order and "order" not in reading.columns:
+        notes.append("No column orders the answers, so each student's rows are taken as oldest first.")
+    context.summarise("Simulated data" if context.inputs else "Data", [built.counts()], notes + built.notes.sentences())
 
 
 def columns(project: Project) -> frozenset[str]:
@@ -89,9 +98,10 @@ def _survey(project: Project) -> _Survey:
         raise stage.error("Give either `answers`, or `needs` with one stage of kind `simulate`.", "answers")
     with _pointing_at(stage, "answers"):
         sources = locate(stage.params, project.root)
+    for path in sources.consulted():
+        project.watch(path)
     with _pointing_at(stage, "columns"):
-        headers = {table: Header(names, [], "text") for table, names in eedi.HEADERS.items() if simulations}
-        headers |= read_headers(sources.tables, stage.params)
+        headers = read_headers(sources.tables, stage.params, simulated=bool(simulations))
         forecast = project.protocol == "forecast"
         layout = find_layout(headers, stage.params, forecast=forecast, demographics=project.demographics)
     found = _Survey(project, sources, layout, "".join(simulations))

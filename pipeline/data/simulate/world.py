@@ -72,7 +72,7 @@ def make_bank(answers: int, random: Generator) -> Bank:
         second_skill=np.where(random.random(questions) < 0.15, random.integers(starts[3], subjects, questions), -1),
         topic=topic,
         strand=parents[topic],
-        difficulty=random.normal(0, 0.4, subjects)[skill] + random.normal(-0.55, 0.85, questions),
+        difficulty=random.normal(0, 0.4, subjects)[skill] + random.normal(-0.8, 0.85, questions),
         discrimination=random.lognormal(0, 0.3, questions),
         key=random.integers(0, OPTIONS, questions).astype(np.int8),
         misconception=((topic[:, None] - starts[2]) * MISCONCEPTIONS_PER_TOPIC + kinds).astype(np.int16),
