@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
-from pipeline.data.cells import factorise, is_small
 from pipeline.data.coding import ROW, merge_subjects
+from pipeline.data.factors import dense
 from pipeline.data.notes import Notes
 from pipeline.data.parsing import Table
 from pipeline.data.tables import LINE
@@ -59,20 +58,6 @@ def join_details(answers: Table, details: Table, notes: Notes) -> pl.DataFrame:
     answers.frame = fill(answers.frame, frame.drop("answer_id", LINE), index.set(index < 0, None))
     place[wanted] = -1
     return frame.drop(LINE)[place[place >= 0]].sort("answer_id")
-
-
-def dense(columns: list[pl.Series]) -> tuple[list[Array], int]:
-    """Small integers that are equal where the ids are, with 0 for a missing id, and a bound on them."""
-    rows = sum(map(len, columns))
-    if all(is_small(column, 8 * rows) for column in columns):
-        codes = [(column + 1).fill_null(0).cast(pl.UInt32).to_numpy() for column in columns]
-    else:
-        same = all(column.dtype == columns[0].dtype for column in columns)
-        _, index = factorise(pl.concat(column if same else column.cast(pl.String) for column in columns), few=0)
-        codes = np.split(
-            (index + 1).fill_null(0).to_numpy(), np.cumsum([len(column) for column in columns[:-1]], dtype=int)
-        )
-    return codes, 1 + max(int(each.max(initial=0)) for each in codes)
 
 
 def _note_repeats(repeats: pl.DataFrame, name: str, column: str, notes: Notes, same: bool = True) -> None:

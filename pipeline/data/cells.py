@@ -1,16 +1,13 @@
-"""Turning a table's columns into ids, results, numbers, times and subject lists. Errors name the line."""
+"""Turning a table's columns into ids, results, numbers and times. Errors name the line."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from pipeline.data import dates
+from pipeline.data.factors import factorise
 from pipeline.data.headers import describe_missing, find_column
 from pipeline.data.tables import LINE
 from pipeline.data.time_formats import CALENDAR, ELAPSED, EXCEL, epoch_scale, numeric_format
@@ -85,18 +82,6 @@ class Cells:
         self.refuse(name, (scores != 0) & (scores != 1), "is neither right (1) nor wrong (0)")
         return scores.cast(pl.Int8)
 
-    def subject_lists(self, name: Name) -> pl.Series:
-        """List(String), sorted and without repeats, from `[3, 71]`, `3;71`, `3|71` or `3, 71`."""
-        lists = pl.List(pl.String)
-        return per_distinct(self.list_text(name), lambda text: pl.Series(list(map(split_list, text)), dtype=lists))
-
-    def list_text(self, name: Name) -> pl.Series:
-        """The cells of a column of lists, as text for `split_list`."""
-        cells = self.column(name)
-        if isinstance(cells.dtype, pl.List):
-            return cells.cast(pl.List(pl.String)).list.join(";") + ";"
-        return as_text(cells)
-
     def times(
         self, name: Name, format: str | None = None, zone: str = "UTC", setting: str = "time_format"
     ) -> tuple[pl.Series, str]:
@@ -156,17 +141,18 @@ class Cells:
         return values
 
     def _spelled_numbers(self, cells: pl.Series, words: dict[str, str], problem: str) -> pl.Series:
-        text = per_distinct(cells, lambda distinct: _bare_number(distinct, words))
+        distinct, index = factorise(cells)
+        text = _bare_number(distinct, words)
         digits = text.str.strip_suffix("%")
         fits = {mark: digits.str.contains(pattern) for mark, pattern in _WRITTEN.items()}
         mark = self.decimal or ("," if fits[","].sum() > fits["."].sum() else ".")
         if not self.decimal and fits[","].all() and fits["."].all():
-            remedy = 'Set `decimal` to "," or ".".'
-            self.refuse(cells.name, digits.str.contains(","), "could hold a decimal comma or thousands", remedy)
+            commas = digits.str.contains(",").gather(index)
+            self.refuse(cells.name, commas, "could hold a decimal comma or thousands", 'Set `decimal` to "," or ".".')
         plain = digits.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
         values = plain.cast(pl.Float64, strict=False)
-        self.refuse(cells.name, text.is_not_null() & (values.is_null() | ~fits[mark]), problem)
-        return (values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))).alias(cells.name)
+        self.refuse(cells.name, (text.is_not_null() & (values.is_null() | ~fits[mark])).gather(index), problem)
+        return (values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))).gather(index).alias(cells.name)
 
     def _numeric_times(self, name: Name, format: str | None, zone: str, setting: str) -> tuple[pl.Series, str]:
         values = self.numbers(name)
@@ -179,7 +165,7 @@ class Cells:
                 remedy = f"Set `{setting}` to excel (days since 1900) or elapsed (seconds)."
                 self.refuse(name, values.is_not_null(), "could be a spreadsheet date or elapsed time", remedy)
             if found == CALENDAR:
-                return values / epoch_scale(middle), format or CALENDAR
+                return dates.from_epoch(values, epoch_scale(middle)), format or CALENDAR
             if found != ELAPSED:
                 digits = values.cast(pl.Int64).cast(pl.String)
                 return Cells(self.frame.with_columns(digits), self.source).times(name, found, zone)[0], CALENDAR
@@ -196,60 +182,6 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         raise UserError(f"Column '{cells.name}' holds {cells.dtype} values, where text or numbers are needed.")
     return cells.cast(pl.String)
-
-
-def per_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`convert` applied once to each distinct cell. Nulls stay null."""
-    distinct, index = factorise(cells)
-    return convert(distinct).gather(index).alias(cells.name)
-
-
-def factorise(cells: pl.Series, few: int = 64) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts or integers, and each cell's position among them. Up to `few` are left as they are."""
-    if len(cells) <= few:
-        return cells, pl.Series(
-            [None if cell is None else at for at, cell in enumerate(cells.to_list())], dtype=pl.UInt32
-        )
-    if is_small(cells, 4 * len(cells)):
-        return _factorise_small(cells.cast(pl.UInt32))
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    if cells.dtype == pl.String:
-        return distinct, cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    return distinct, cells.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True))
-
-
-def is_small(cells: pl.Series, bound: int) -> bool:
-    """Whether the cells are integers that can index a table of about `bound` entries."""
-    low, high = (cells.min(), cells.max()) if cells.dtype.is_integer() else (None, None)
-    return isinstance(low, int) and isinstance(high, int) and 0 <= low <= high < min(bound, 1 << 31)
-
-
-def _factorise_small(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """A table indexed by value is several times faster than hashing."""
-    values = cells.drop_nulls().to_numpy()
-    present = np.zeros(int(values.max(initial=0)) + 1, bool)
-    present[values] = True
-    places = pl.Series(cells.name, np.cumsum(present, dtype=np.uint32) - present)
-    return pl.Series(cells.name, np.flatnonzero(present)), places.gather(cells)
-
-
-def split_list(cell: str | None) -> list[str]:
-    """The subjects in one cell. Commas separate them only where nothing else does."""
-    text = unicodedata.normalize("NFC", cell or "").strip()
-    if text[:1] + text[-1:] in ("[]", "{}"):
-        text = text[1:-1].strip()
-    if re.fullmatch(r"""["'].*["'][\s,;]*""", text):
-        parts = [part for _, part in re.findall(r"""(["'])(.*?)\1\s*(?:[,;]\s*|$)""", text)]
-    elif re.fullmatch(r"[\d\s]+", text):
-        parts = text.split()
-    else:
-        parts = re.split(r"[;|\n]|~~" if re.search(r"[;|\n]|~~", text) else ",", text)
-    return sorted(set(filter(None, map(_tidy_subject, parts))))
-
-
-@lru_cache(maxsize=1 << 16)
-def _tidy_subject(part: str) -> str:
-    return "" if re.match(MISSING, part.strip()) else re.sub(r"^(\d+)\.0$", r"\1", part.strip())
 
 
 def _tidy_ids(distinct: pl.Series, whole: bool | None, optional: bool) -> pl.Series:

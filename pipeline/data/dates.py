@@ -1,8 +1,9 @@
 """Dates as people write them, to seconds since 1970 in UTC. A cell that is no date comes back null."""
 
+import numpy as np
 import polars as pl
 
-from pipeline.data.time_formats import CALENDAR, DAY_FIRST, MONTH_FIRST
+from pipeline.data.time_formats import CALENDAR, DAY_FIRST, MONTH_FIRST, iso_pattern
 from pipeline.errors import UserError
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -15,8 +16,14 @@ _CLOCK = (
 )
 _FILLER = r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b"
 _DATE = r"^\W*(?<a>\d+|[a-z]+)\W+(?<b>\d+|[a-z]+)\W+(?<c>\d+)\W*$"
-_ISO = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?$"
 _SERIAL_1970 = 25_569
+
+
+def from_epoch(ticks: pl.Series, per_second: float) -> pl.Series:
+    """By way of whole microseconds and an exact division, so that one instant in any unit gives the same float."""
+    seconds = np.rint(ticks.to_numpy() * (1e6 / per_second))
+    seconds /= 1e6
+    return pl.Series(ticks.name, seconds, nan_to_null=True)
 
 
 def from_temporal(cells: pl.Series, zone: str) -> pl.Series:
@@ -26,7 +33,7 @@ def from_temporal(cells: pl.Series, zone: str) -> pl.Series:
     per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[stamps.dtype.time_unit]
     if stamps.dtype.time_zone is None and zone != "UTC":
         stamps = _localised(stamps, zone)
-    return stamps.to_physical() / per_second
+    return from_epoch(stamps.to_physical(), per_second)
 
 
 def from_serial(days: pl.Series, zone: str) -> pl.Series:
@@ -40,11 +47,12 @@ def from_text(text: pl.Series, format: str, zone: str) -> pl.Series:
             return from_temporal(text.str.to_datetime(format, strict=False), zone)
         except pl.exceptions.PolarsError as error:
             raise UserError(f"{format!r} is not a usable pattern ({error}).") from None
-    if text.str.contains(_ISO).all():
-        iso = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-        return from_temporal(iso, zone)
+    if pattern := iso_pattern(str(text.drop_nulls().first())):
+        stamps = text.str.to_datetime(pattern, strict=False)
+        if stamps.null_count() == text.null_count():
+            return from_temporal(stamps, zone)
     parts = _parts(text).select(local=_local(format), offset=_offset())
-    stated = parts["local"].dt.epoch("us") / 1e6 - parts["offset"]
+    stated = from_temporal(parts["local"], "UTC") - parts["offset"]
     return stated.fill_null(from_temporal(parts["local"], zone))
 
 

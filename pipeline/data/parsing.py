@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from pipeline.data.cells import Cells, as_text, factorise, split_list
+from pipeline.data.cells import Cells, as_text
+from pipeline.data.factors import factorise
+from pipeline.data.lists import list_text, split_list
 from pipeline.data.notes import Notes
 from pipeline.data.settings import Reading
 from pipeline.data.tables import LINE
@@ -55,7 +57,7 @@ class Parser:
 
     def _labels(self, cells: Cells, role: str, header: str) -> tuple[list[str | None], pl.Series]:
         if role == "subjects":
-            distinct, index = factorise(cells.list_text(header))
+            distinct, index = factorise(list_text(cells.column(header)))
             return [JOINER.join(split_list(cell)) or None for cell in distinct], index
         optional = role in ("option", "key", "gender", "premium", "parent")
         distinct, index = cells.factors(header, whole=self.whole.get(role), optional=optional)
@@ -130,6 +132,10 @@ def _answer_ids(cells: Cells, header: str) -> pl.Series:
     """Int64 where that loses nothing, since these are too many to code like other ids."""
     if cells.column(header).dtype.is_integer():
         return cells.column(header).cast(pl.Int64)
-    text = cells.ids(header)
+    text = _as_integers(as_text(cells.column(header)))
+    return text if text.dtype.is_integer() else _as_integers(cells.ids(header))
+
+
+def _as_integers(text: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Int64, strict=False)
     return numbers if numbers.cast(pl.String).equals(text) else text

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from pipeline.data.attributes import dense
 from pipeline.data.coding import ROW, merge_subjects
+from pipeline.data.factors import dense
 from pipeline.data.notes import Notes
 from pipeline.data.ordering import arrange
 from pipeline.data.parsing import Table

@@ -73,7 +73,7 @@ class RowReader:
         headers["correct"] += ["is_correct"]
         declared = [*reading.keys, *reading.features]
         joined = ["answer_id"] if set(declared) & set(layout.tables.get("details", ())) else []
-        whole = {name: bool(ids.str.contains(WHOLE).all()) for name, ids in catalog.ids.items()}
+        whole = {name: rule for name, ids in catalog.ids.items() if (rule := _whole_rule(ids)) is not None}
         recipe = Recipe(
             reading=reading,
             headers=headers,
@@ -204,6 +204,12 @@ class RowReader:
             parents=np.pad(old.parents, (0, len(fresh.get("subject", ()))), constant_values=-1),
             subject_names=old.subject_names.clone().append(new["subject"]) if "subject" in new else old.subject_names,
         )
+
+
+def _whole_rule(ids: pl.Series) -> bool | None:
+    """Whether a new `12.0` is `12`: always among whole numbers, and never among ids that have kept such a point."""
+    whole = ids.str.contains(WHOLE)
+    return True if whole.all() else False if ids.filter(whole).str.contains(r"[.,\s]").any() else None
 
 
 def _places(known: pl.Series, wanted: pl.Series) -> pl.Series:

@@ -24,13 +24,13 @@ from pipeline.data.headers import (
     sheet_rows,
     split_rows,
 )
+from pipeline.data.time_formats import iso_pattern
 from pipeline.errors import UserError
 
 LINE = "__line__"
 _END = "__end__"
 # polars notices a row with too many cells only when it reads every column.
 _EVERY_COLUMN = pl.QueryOptFlags(projection_pushdown=False)
-_STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d{3})?")
 
 
 def read_table(
@@ -114,8 +114,8 @@ def _scan(path: Path, header: Header) -> pl.LazyFrame:
 
 def _compact(cell: pl.Expr, sample: list[str], whole: bool, stamp: bool) -> pl.Expr:
     """The column as integers or datetimes where the sample allows. It raises on a cell that this would alter."""
-    if stamp and sample and (match := _STAMP.fullmatch(sample[0])):
-        return cell.str.to_datetime(f"%Y-%m-%d{match[1]}%H:%M:%S{'%.3f' if match[2] else ''}", cache=False)
+    if stamp and sample and (pattern := iso_pattern(sample[0])):
+        return cell.str.to_datetime(pattern, cache=False)
     if whole and all(re.fullmatch(r"(0|[1-9]\d{0,17})(\.0)?", value) for value in sample):
         digits = cell.str.strip_suffix(".0")
         padded = (digits < "1") & (digits != "0")

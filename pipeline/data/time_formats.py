@@ -15,6 +15,15 @@ _EPOCH = (631_152_000, 2_524_608_000)
 _RANGES = {EXCEL: (32_874, 54_789), "%Y%m%d": (19_900_101, 20_500_101), "%Y%m%d%H%M%S": (1.99e13, 2.05e13)}
 
 
+def iso_pattern(cell: str) -> str | None:
+    """The strptime pattern of an ISO stamp, by which a whole column like it can be read quickly."""
+    match = re.fullmatch(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?", cell)
+    if not match:
+        return None
+    fraction = f"%.{len(match[2]) - 1}f" if len(match[2] or "") in (4, 7, 10) else "%.f" if match[2] else ""
+    return f"%Y-%m-%d{match[1]}%H:%M:%S{fraction}{'%#z' if match[3] else ''}"
+
+
 def epoch_scale(value: float) -> float:
     """Units to the second if `value` is a recent epoch time in s, ms, µs or ns, or else 0."""
     return next((scale for scale in (1, 1e3, 1e6, 1e9) if _EPOCH[0] <= value / scale <= _EPOCH[1]), 0)

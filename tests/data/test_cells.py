@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from pipeline.data.cells import Cells
+from pipeline.data.lists import split_list
 from pipeline.data.tables import read_table
 from pipeline.errors import UserError
 
@@ -67,7 +68,7 @@ def test_what_is_no_number_is_located(typed):
 def test_subject_lists():
     typed = ["[71, 3]", "3;71", "3 | 71", "3, 71, 3", "['Ratio, rates', \"Euler's\"]", "Ratio, rates;Area", "[]", "3.0"]
     both = ["3", "71"]
-    assert cells(*typed).subject_lists("x").to_list() == [
+    assert list(map(split_list, typed)) == [
         both, both, both, both, ["Euler's", "Ratio, rates"], ["Area", "Ratio, rates"], [], ["3"],
     ]  # fmt: skip
 
@@ -117,3 +118,11 @@ def test_small_numbers_are_elapsed_unless_they_could_be_spreadsheet_dates():
 def test_the_zone_applies_only_to_times_that_state_none():
     seconds, _ = cells("2020-07-01 12:00", "2020-07-01 12:00Z", "2020-03-29 01:30").times("x", zone="Europe/London")
     assert seconds.to_list() == [utc(2020, 7, 1, 11), utc(2020, 7, 1, 12), utc(2020, 3, 29, 1, 30)]
+
+
+def test_an_instant_is_the_same_float_in_every_unit():
+    milliseconds = pl.Series("x", range(1_585_926_300_000, 1_585_996_300_000, 70_001))
+    stamps = milliseconds.cast(pl.Datetime("ms"))
+    forms = [milliseconds, milliseconds * 10**6, stamps, stamps.cast(pl.Datetime("ns")), stamps.cast(pl.String)]
+    for form in forms:
+        assert Cells(form.to_frame(), "file").times("x")[0].to_list() == [each / 1000 for each in milliseconds]
