@@ -14,6 +14,7 @@ from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Task, entry
 from pipeline.stages import data, meta, select
 from pipeline.stages._family import blocks_of, feature_stages, final_of, node_task
+from pipeline.stages._report import report_task
 from pipeline.stages._tiers import feature_inputs, model_space, model_task, needed
 from pipeline.stages.split import split_by
 from pipeline.training import baselines, described, evaluation, predictions, saving, stacking
@@ -58,6 +59,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
         _metrics(stage, project, inputs | stacked),
         _model(stage, project, stacked),
         *_predictions(stage, project),
+        report_task(project, feature_inputs(project)),
     ]
 
 
