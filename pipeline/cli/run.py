@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.cli._options import Flag, Overrides
+from pipeline.cli._options import Flag, Overrides, Scheduler, WorkerCount
 from pipeline.engine.progress import plain_console
 from pipeline.planning.display import show_forecast
 from pipeline.planning.plan import Workspace
@@ -16,8 +16,8 @@ def main(
     dry_run: Flag = False,
     force: Flag = False,
     overrides: Overrides = (),
-    workers: int = 1,
-    scheduler: str | None = None,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run the stages in a config file, reusing whatever is cached.
 
@@ -26,8 +26,6 @@ def main(
         stages: Run only these stages and what they need.
         dry_run: Say which stages would run and why, and write nothing.
         force: Rebuild the named stages, or all if none is named, even when they are cached.
-        workers: Processes on this machine. They share the thread budget.
-        scheduler: The address of a Dask scheduler whose workers should do the work.
     """
     if dry_run:
         show_forecast(plain_console(), preview(Workspace(config), overrides, stages, force))

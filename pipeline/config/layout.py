@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from pipeline.config.document import Document
 from pipeline.config.params import Settings
+from pipeline.config.ranges import Range
 from pipeline.config.validation import validate
 
 VERSION = 1
@@ -30,8 +31,12 @@ class Layout(Settings):
     """How labelled rows are divided into train, tune and holdout."""
     stages: dict[str, dict[str, Any] | None] | None = None
     """The stages to run, by name."""
-    sweep: dict[str, Any] | None = None
+    sweep: dict[str, Range] | None = None
     """The range of each setting that `sweep` should tune, by its dotted path."""
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value or ()
 
 
 class Entry(Settings):
@@ -39,7 +44,7 @@ class Entry(Settings):
 
     kind: str | None = None
     """What the stage does. The default is the stage's name."""
-    needs: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v or ())] = ()
+    needs: Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str | None)] = ()
     """The stages whose output this one reads."""
     enabled: bool = True
     """Set to false to leave the stage out."""

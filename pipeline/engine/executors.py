@@ -1,29 +1,37 @@
-"""Where jobs run: in this process, in worker processes, or on a cluster."""
+"""Where work runs: in this process, in worker processes, or on a cluster."""
 
-import os
-import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future
-from typing import Any, Protocol
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
 
+from pipeline.engine.child import Child
 from pipeline.engine.job import Job, Outcome, build
-from pipeline.engine.resources import limit_threads, thread_budget, thread_environment
+from pipeline.engine.resources import limit_threads, thread_budget
 from pipeline.errors import UserError
+
+T = TypeVar("T")
 
 
 class Executor(Protocol):
-    """Runs up to `slots` jobs at once, each with `threads` threads."""
+    """Builds up to `slots` jobs at once, each with `threads` threads. Callers submit no more than that."""
 
-    slots: int
     threads: int
+
+    @property
+    def slots(self) -> int: ...
 
     def submit(self, job: Job, progress: Callable[[int, int], None]) -> Future[Outcome]: ...
 
-    def result(self, future: Future[Outcome], name: str) -> Outcome:
-        """The outcome of a finished job, with the loss of its worker worded for the user."""
+    def close(self) -> None:
+        """Abandon whatever is still running."""
 
-    def close(self) -> None: ...
+
+class Workers(Executor, Protocol):
+    """An executor whose work runs in other processes, so that one call can crash or be stopped alone."""
+
+    def call(self, function: Callable[..., T], *arguments: object) -> Future[T]: ...
+
+    def stop(self, future: Future[Any]) -> None: ...
 
 
 class Inline:
@@ -38,9 +46,6 @@ class Inline:
         future.set_result(build(job, progress))
         return future
 
-    def result(self, future: Future[Outcome], name: str) -> Outcome:
-        return future.result()
-
     def close(self) -> None:
         pass
 
@@ -50,53 +55,40 @@ class Processes:
 
     def __init__(self, workers: int, budget: int) -> None:
         self.slots, self.threads = workers, max(1, budget // workers)
-        self._pool = process_pool(workers, self.threads)
+        self._waiters = ThreadPoolExecutor(workers)
+        self._latest: dict[Child, Future[Any]] = {}
 
     def submit(self, job: Job, progress: Callable[[int, int], None]) -> Future[Outcome]:
-        future: Future[Outcome] = self._pool.submit(build, job)
+        return self.call(build, job)
+
+    def call(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+        idle = (child for child, future in self._latest.items() if future.done() and child.alive)
+        child = next(idle, None) or Child(self.threads)
+        self._latest[child] = future = self._waiters.submit(child.call, function, *arguments)
         return future
 
-    def result(self, future: Future[Outcome], name: str) -> Outcome:
-        try:
-            return future.result()
-        except BrokenExecutor:
-            raise UserError(
-                f"A worker process died while '{name}' was being built, most often for lack of memory. "
-                "Finished work is kept. Run the command again with fewer --workers."
-            ) from None
+    def stop(self, future: Future[Any]) -> None:
+        for child, latest in self._latest.items():
+            if latest is future:
+                child.kill()
 
     def close(self) -> None:
-        self._pool.shutdown(kill_workers=True)
+        for child in self._latest:
+            child.kill()
+        self._waiters.shutdown()
 
 
-def process_pool(workers: int, threads: int) -> Any:
-    """Fresh processes that load every library with `threads` threads, and that end when this process does."""
-    from loky import ProcessPoolExecutor
-
-    environment = thread_environment(threads)
-    return ProcessPoolExecutor(workers, env=environment, initializer=_follow_parent, initargs=(os.getpid(),))
-
-
-def _follow_parent(pid: int) -> None:
-    """A worker that outlived a killed run would hold its locks and its memory for ever."""
-    import psutil
-
-    parent = psutil.Process(pid)
-
-    def follow() -> None:
-        try:
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
-        finally:
-            os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
-
-
-def open_executor(threads: int | None, workers: int = 1, scheduler: str | None = None) -> Executor:
-    if scheduler:
+def open_workers(threads: int | None, workers: int, scheduler: str | None) -> Workers:
+    if scheduler is None:
+        return Processes(workers, thread_budget(threads))
+    try:
         from pipeline.engine.cluster import Cluster
+    except ModuleNotFoundError:
+        raise UserError("--scheduler needs Dask. Install it with: pip install 'chalkboost[cluster]'") from None
+    return Cluster(scheduler, threads)
 
-        return Cluster(scheduler, threads)
-    budget = thread_budget(threads)
-    return Inline(budget) if workers == 1 else Processes(workers, budget)
+
+def open_executor(threads: int | None, workers: int, scheduler: str | None) -> Executor:
+    if workers == 1 and scheduler is None:
+        return Inline(thread_budget(threads))
+    return open_workers(threads, workers, scheduler)

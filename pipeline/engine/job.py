@@ -2,7 +2,6 @@
 
 import importlib
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ class Job:
 
     task: Task
     key: str
+    code: Mapping[str, str]
     store: Store
     inputs: Mapping[str, Path]
     reads: Mapping[str, str | None]
@@ -43,11 +43,7 @@ class Outcome:
 def build(job: Job, progress: Callable[[int, int], None] = lambda done, total: None) -> Outcome:
     """Build the job's artifact, unless another process does so first."""
     task, store = job.task, job.store
-
-    def waiting(holder: str) -> None:
-        print(f"Waiting for {holder}, which is building '{task.name}'.", file=sys.stderr, flush=True)
-
-    with store.locked(job.key, waiting):
+    with store.locked(job.key, f"building '{task.name}'"):
         if not job.force and (artifact := store.find(job.key)):
             return Outcome(task, artifact, ran=False)
         with store.drafting(job.key) as draft, _explained(job):

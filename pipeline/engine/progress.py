@@ -29,9 +29,6 @@ def budget_line(slots: int, threads: int) -> str:
 class Progress:
     """Told about a run's tasks. This base shows nothing."""
 
-    def budget(self, slots: int, threads: int) -> None:
-        pass
-
     def started(self, task: Task) -> Callable[[int, int], None]:
         """Returns the function through which the task says how far it has come."""
         return lambda done, total: None
@@ -52,9 +49,8 @@ class ConsoleProgress(Progress):
         self._rows: dict[str, rich.progress.TaskID] = {}
         self._last_line = time.monotonic()
 
-    def budget(self, slots: int, threads: int) -> None:
-        self._print(budget_line(slots, threads))
-        if self._console.is_terminal and not self._console.quiet:
+    def _start_bars(self) -> None:
+        if not self._bars and self._console.is_terminal and not self._console.quiet:
             from rich import progress as bars
 
             label = bars.TextColumn("  {task.description}", markup=False)
@@ -65,6 +61,7 @@ class ConsoleProgress(Progress):
 
     def started(self, task: Task) -> Callable[[int, int], None]:
         label = f"{task.name} (task {sum(map(len, self._done.values())) + 1} of {self._total.total()})"
+        self._start_bars()
         if bars := self._bars:
             row = self._rows[task.name] = bars.add_task(label, total=None)
             return lambda done, total: bars.update(row, completed=done, total=total)

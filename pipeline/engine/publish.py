@@ -1,5 +1,6 @@
 """Copying results from the cache to outputs/, without ever losing a file that is the user's own."""
 
+import glob
 import itertools
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -29,8 +30,10 @@ def publish(outputs: Path, outcomes: Collection[Outcome], untouched: Collection[
     if changed:
         with ExitStack() as moves:
             for target in changed:
+                for abandoned in (outputs / target).parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(Path(target).name)}"):
+                    abandoned.unlink()
                 shutil.copyfile(wanted[target][1], moves.enter_context(replacing(outputs / target)))
-            notes = [_set_aside(outputs / target) for target in changed if present[target] and target not in ours]
+            notes = [set_aside(outputs / target) for target in changed if present[target] and target not in ours]
             # After a kill among the moves, the old and the new content must both count as ours.
             either = {t: {"task": wanted[t][0], "digests": [wanted[t][2], present[t]]} for t in changed}
             write_json(outputs / LEDGER, before | either)
@@ -71,7 +74,8 @@ def _content(path: Path, entry: dict[str, Any]) -> str | None:
     return str(entry["digests"][0]) if entry.get("stamp") == stamp(path) else file_digest(path)
 
 
-def _set_aside(path: Path) -> str:
+def set_aside(path: Path) -> str:
+    """Move a user's file out of the way, and say so."""
     names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in itertools.count(1))
     kept = path.rename(next(name for name in names if not name.exists()))
     return f"{path} was not as chalkboost left it, so it is kept as {kept.name}."

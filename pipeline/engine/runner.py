@@ -1,10 +1,13 @@
 """Walking the graph: reuse what the cache holds, and hand the rest to an executor."""
 
+import math
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.engine.child import WorkerDied
 from pipeline.engine.executors import Executor
 from pipeline.engine.graph import Graph
 from pipeline.engine.hashing import Memo, digest, stamp
@@ -13,11 +16,15 @@ from pipeline.engine.keys import Parts, changes, key_parts
 from pipeline.engine.progress import Progress
 from pipeline.engine.store import Artifact, Lease, Store
 from pipeline.engine.task import Task
+from pipeline.errors import UserError
 
 
 @dataclass
 class Runner:
-    """One pass over `graph`. `start_executor` is called at the first miss, so a full hit starts nothing."""
+    """One pass over `graph`. `start_executor` is called at the first miss, so a full hit starts nothing.
+
+    Past `deadline`, on the monotonic clock, waiting for a worker raises TimeoutError.
+    """
 
     graph: Graph
     lease: Lease
@@ -25,24 +32,26 @@ class Runner:
     start_executor: Callable[[], Executor]
     progress: Progress = field(default_factory=Progress)
     force: Collection[str] = ()
+    deadline: float = math.inf
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     parts: dict[str, Parts] = field(default_factory=dict)
     _executor: Executor | None = None
     _running: dict[Future[Outcome], str] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Outcome]:
-        """Yield each task's outcome as it finishes. Closing the iterator abandons the rest."""
+        """Yield each task's outcome as it finishes."""
         waiting = dict(self.graph.tasks)
-        try:
-            while waiting or self._running:
-                task = self._next_ready(waiting)
-                if task is None:
-                    yield from self._collect()
-                elif hit := self._start(waiting.pop(task.name)):
-                    yield self._finish(hit)
-        finally:
-            if self._executor:
-                self._executor.close()
+        while waiting or self._running:
+            task = self._next_ready(waiting)
+            if task is None:
+                yield from self._collect()
+            elif hit := self._start(waiting.pop(task.name)):
+                yield self._finish(hit)
+
+    def run(self) -> dict[str, Outcome]:
+        """Every task's outcome, in the graph's order."""
+        finished = {outcome.task.name: outcome for outcome in self}
+        return {name: finished[name] for name in self.graph.tasks}
 
     def _next_ready(self, waiting: Mapping[str, Task]) -> Task | None:
         if self._executor and len(self._running) >= self._executor.slots:
@@ -61,18 +70,26 @@ class Runner:
             return Outcome(task, artifact, ran=False)
         if self._executor is None:
             self._executor = self.start_executor()
-            self.progress.budget(self._executor.slots, self._executor.threads)
         reads = {**code.loose, **{str(path): parts["files"][alias] for alias, path in task.files.items()}}
         folders = {alias: artifact.folder for alias, artifact in inputs.items()}
         timings = {name: outcome.artifact.seconds for name, outcome in self.outcomes.items()}
-        job = Job(task, key, store, folders, reads, stamps, self._executor.threads, force, timings)
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        job = Job(task, key, code.parts, store, folders, reads, stamps, self._executor.threads, force, timings)
         self._running[self._executor.submit(job, self.progress.started(task))] = task.name
         return None
 
     def _collect(self) -> Iterator[Outcome]:
-        assert self._executor
-        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-            yield self._finish(self._executor.result(future, self._running.pop(future)))
+        timeout = None if math.isinf(self.deadline) else self.deadline - time.monotonic()
+        if not (done := wait(self._running, timeout, FIRST_COMPLETED).done):
+            raise TimeoutError
+        for future in done:
+            name = self._running.pop(future)
+            try:
+                outcome = future.result()
+            except WorkerDied as error:
+                raise UserError(f"'{name}' was not built. {error} Finished work is kept.") from None
+            yield self._finish(outcome)
 
     def _finish(self, outcome: Outcome) -> Outcome:
         self.outcomes[outcome.task.name] = outcome

@@ -5,7 +5,7 @@ import shutil
 import socket
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from pipeline.engine.hashing import digest, file_digest, recall, stamp
 from pipeline.files import write_json
 
 MANIFEST = "manifest.json"
+SCRATCH = "scratch"
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,21 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Store:
-    """An entry is `artifacts/KEY/DIGEST/`. It counts once the manifest beside it exists, which is written last."""
+    """An entry is `artifacts/KEY/DIGEST/`. It counts once the manifest beside it exists, which is written last.
+
+    What a `scratch` store builds is marked as cheap to lose, until an ordinary store uses it.
+    """
 
     root: Path
+    scratch: bool = False
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def leases(self) -> Path:
+        return self.root / "leases"
 
     @property
     def entries(self) -> Path:
@@ -60,6 +73,8 @@ class Store:
         elif touch:
             with suppress(PermissionError):
                 os.utime(path)
+        if touch and not self.scratch:
+            path.with_name(SCRATCH).unlink(missing_ok=True)
         return artifact
 
     @contextmanager
@@ -69,6 +84,10 @@ class Store:
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = self.entries / key / f"draft-{uuid.uuid4().hex[:8]}"
         draft.mkdir(parents=True)
+        if self.scratch:
+            draft.with_name(SCRATCH).touch()
+        else:
+            draft.with_name(SCRATCH).unlink(missing_ok=True)
         try:
             yield draft
         finally:
@@ -92,14 +111,15 @@ class Store:
         return Artifact(key, folder, content, manifest["files"], manifest["seconds"], manifest["peak_mb"])
 
     @contextmanager
-    def locked(self, name: str, waiting: Callable[[str], None] = lambda holder: None) -> Iterator[None]:
-        """Hold a lock that dies with its process. If it is taken, `waiting` is first told who holds it."""
-        lock, holder = FileLock(self.root / "locks" / f"{name}.lock"), self.root / "locks" / f"{name}.json"
+    def locked(self, name: str, doing: str, timeout: float = -1) -> Iterator[None]:
+        """Hold a lock that dies with its process. If it is taken, say who holds it and is `doing` what, and wait."""
+        lock, holder = FileLock(self.locks / f"{name}.lock"), self.locks / f"{name}.json"
         try:
             lock.acquire(timeout=0.2)
         except Timeout:
-            waiting(recall(holder).get("holder", "another process"))
-            lock.acquire()
+            who = recall(holder).get("holder", "another process")
+            print(f"Waiting for {who}, which is {doing}.", file=sys.stderr, flush=True)
+            lock.acquire(timeout=timeout)
         try:
             command = " ".join(["chalkboost", *sys.argv[1:2]])
             write_json(holder, {"holder": f"process {os.getpid()} on {socket.gethostname()} ({command})"})
@@ -111,18 +131,18 @@ class Store:
     @property
     def gate(self) -> FileLock:
         """Held while entries are deleted and while one is pinned, so that the two never cross."""
-        return FileLock(self.root / "locks" / "gate.lock")
+        return FileLock(self.locks / "gate.lock")
 
     @contextmanager
     def lease(self) -> Iterator["Lease"]:
         """Protect the entries that this process pins from deletion, until the block or the process ends."""
-        lease = Lease(self, self.root / "leases" / uuid.uuid4().hex)
-        with lease.lock:
-            try:
+        lease = Lease(self, self.leases / uuid.uuid4().hex)
+        try:
+            with lease.lock:
                 yield lease
-            finally:
-                lease.keys.unlink(missing_ok=True)
-        Path(lease.lock.lock_file).unlink(missing_ok=True)
+        finally:
+            with self.gate:
+                lease.forget()
 
 
 @dataclass(frozen=True)
@@ -143,6 +163,10 @@ class Lease:
     def pin(self, *keys: str) -> None:
         with self.store.gate, self.keys.open("a", encoding="ascii") as stream:
             stream.writelines(f"{key}\n" for key in keys)
+
+    def forget(self) -> None:
+        for path in (self.keys, Path(self.lock.lock_file)):
+            path.unlink(missing_ok=True)
 
 
 def _stamps(artifact: Artifact) -> dict[str, list[int]]:

@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.document import Document, Keys, read_document
+from pipeline.config.document import Document, Keys, parse, read_document
 from pipeline.config.layout import BLOCKS, Entry, Layout, read_layout
-from pipeline.config.overrides import Override
+from pipeline.config.overrides import Override, full_path
 from pipeline.config.params import Settings
 from pipeline.config.project import Project, Stage
 from pipeline.config.validation import validate
@@ -31,10 +31,13 @@ class Loaded:
 
 
 def load(
-    path: Path, overrides: Iterable[str | Override] = (), watch: Callable[[Path], None] = lambda path: None
+    path: Path,
+    overrides: Iterable[str | Override] = (),
+    watch: Callable[[Path], None] = lambda path: None,
+    text: str | None = None,
 ) -> Loaded:
     """Read and check the whole config. This imports the kinds in use, but does none of their work."""
-    document, root = read_document(path), path.resolve().parent
+    document, root = read_document(path) if text is None else parse(text, str(path)), path.resolve().parent
     if not isinstance(document.data, dict):
         raise document.error("Expected `name: value` settings, starting with `version: 1`.")
     nested = _apply_outer(document, [Override.parse(each) if isinstance(each, str) else each for each in overrides])
@@ -45,6 +48,7 @@ def load(
     enabled = {name: entry for name, entry in sorted(entries.items()) if entry.enabled}
     _check_needs(document, enabled, entries)
     stages = {name: _stage(document, name, entry, kinds, nested) for name, entry in enabled.items()}
+    _check_sweep(document, layout, entries, stages)
     used = {stage.kind: kinds.load(stage.kind) for stage in stages.values()}
     project = Project(root, layout.protocol, layout.demographics, stages, used, watch)
     replacing = [file for name, file in kinds.files.items() if file.replaces and name in used]
@@ -125,6 +129,17 @@ def _check_needs(document: Document, enabled: dict[str, Entry], entries: dict[st
         circle = error.args[1][::-1]
         message = f"Stages need each other in a circle: {' -> '.join(circle)}."
         raise document.error(message, *keys_of(circle[0]), "needs") from None
+
+
+def _check_sweep(document: Document, layout: Layout, entries: dict[str, Entry], stages: dict[str, Stage[Any]]) -> None:
+    for path in layout.sweep or {}:
+        keys = full_path(path)
+        name, *inside = keys[keys[0] == "stages" :] or [""]
+        if name not in entries or not inside:
+            hint = nearest(name, entries) if inside else "Write it as stage.setting."
+            raise document.error(f"'{path}' is not a setting of any stage. {hint}", "sweep", path)
+        if name in stages and inside[0] not in (valid := [*_dump(stages[name].params), *Entry.model_fields]):
+            raise document.error(f"'{name}' has no setting '{inside[0]}'. {nearest(inside[0], valid)}", "sweep", path)
 
 
 def _stage(document: Document, name: str, entry: Entry, kinds: Kinds, nested: list[Override]) -> Stage[Any]:

@@ -30,6 +30,7 @@ class Workspace:
         self.outputs = self.root / "outputs"
         self.store = Store(self.outputs / "cache")
         self.memo = Memo(self.store.root)
+        self.latest = self.store.root / "latest.json"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ class Plan:
     watched: dict[str, str | None] = field(repr=False)
 
 
-def make_plan(workspace: Workspace, overrides: Iterable["str | Override"] = ()) -> tuple[Plan, "Loaded"]:
-    """Validate the config and ask each stage for its tasks."""
+def make_plan(
+    workspace: Workspace, overrides: Iterable["str | Override"] = (), text: str | None = None
+) -> tuple[Plan, "Loaded"]:
+    """Validate the config and ask each stage for its tasks. `text`, if given, stands in for the file's content."""
     from pipeline.engine.code import Closures
     from pipeline.featurize.discovery import folders
     from pipeline.planning.loading import load
@@ -65,7 +68,7 @@ def make_plan(workspace: Workspace, overrides: Iterable["str | Override"] = ()) 
     for source in tree(own):
         if source.suffix == ".py" and source.is_file():
             closures.drop_stale_compiled(source)
-    loaded = load(workspace.path, overrides, watch)
+    loaded = load(workspace.path, overrides, watch, text)
     project = loaded.project
     tasks = ordered(
         task for stage in project.stages.values() for task in project.kinds[stage.kind].plan(stage, project)

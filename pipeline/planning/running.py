@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.engine.executors import open_executor
+from pipeline.engine.executors import Executor, open_executor
 from pipeline.engine.graph import Graph
 from pipeline.engine.hashing import recall
 from pipeline.engine.job import Outcome
-from pipeline.engine.progress import ConsoleProgress, plain_console
+from pipeline.engine.progress import ConsoleProgress, budget_line, plain_console
 from pipeline.engine.publish import publish, published
 from pipeline.engine.records import keep_record
 from pipeline.engine.runner import Forecast, Runner, forecast
@@ -19,8 +19,6 @@ from pipeline.errors import UserError
 from pipeline.files import write_json
 from pipeline.planning.display import show_results
 from pipeline.planning.plan import Plan, Workspace, cached_plan
-
-_LATEST = "latest.json"
 
 
 @dataclass(frozen=True)
@@ -59,21 +57,23 @@ def run_project(
         scheduler: The address of a Dask scheduler whose workers run the tasks.
         quiet: Print nothing.
     """
-    if workers < 1:
-        raise UserError(f"--workers must be at least 1, not {workers}.")
     started, workspace, console = time.perf_counter(), Workspace(path), plain_console(quiet=quiet)
     plan = cached_plan(workspace, overrides)
     graph, forced = _chosen(plan, stages, force)
     for note in plan.notes:
         console.print(note)
-    with workspace.store.lease() as lease, closing(ConsoleProgress(console, graph.tasks.values())) as progress:
-        runner = Runner(
-            graph, lease, workspace.memo, lambda: open_executor(plan.threads, workers, scheduler), progress, forced
-        )
-        outcomes = {outcome.task.name: outcome for outcome in runner}
-        outcomes = {name: outcomes[name] for name in graph.tasks}
-        progress.close()
-        with workspace.store.locked("outputs"):
+    with workspace.store.lease() as lease:
+        with ExitStack() as stack:
+            progress = stack.enter_context(closing(ConsoleProgress(console, graph.tasks.values())))
+
+            def start() -> Executor:
+                executor = stack.enter_context(closing(open_executor(plan.threads, workers, scheduler)))
+                console.print(budget_line(executor.slots, executor.threads))
+                return executor
+
+            runner = Runner(graph, lease, workspace.memo, start, progress, forced)
+            outcomes = runner.run()
+        with workspace.store.locked("outputs", "writing its results"):
             notes = publish(workspace.outputs, outcomes.values(), plan.graph.tasks.keys() - outcomes.keys())
             number = keep_record(workspace.outputs, plan.config, outcomes, runner.parts, whole=not stages)
             rows = _stage_rows(outcomes.values())
@@ -91,7 +91,7 @@ def preview(
 ) -> dict[str, Forecast]:
     """What `run_project` would do with each task. This writes nothing to outputs/."""
     graph, forced = _chosen(cached_plan(workspace, overrides, save=False), stages, force)
-    return forecast(graph, workspace.store, workspace.memo, recall(workspace.store.root / _LATEST), forced)
+    return forecast(graph, workspace.store, workspace.memo, recall(workspace.latest), forced)
 
 
 def _chosen(plan: Plan, stages: Sequence[str], force: bool) -> tuple[Graph, set[str]]:
@@ -103,9 +103,9 @@ def _chosen(plan: Plan, stages: Sequence[str], force: bool) -> tuple[Graph, set[
 
 def _remember(workspace: Workspace, runner: Runner) -> None:
     """Keep each task's key parts, which a dry run compares against."""
-    latest = recall(workspace.store.root / _LATEST)
+    latest = recall(workspace.latest)
     if (updated := latest | runner.parts) != latest:
-        write_json(workspace.store.root / _LATEST, updated)
+        write_json(workspace.latest, updated)
     workspace.memo.save()
 
 

@@ -69,7 +69,7 @@ def build(context):
     params = context.params
     (context.out / "result").mkdir()
     (context.out / "result" / "value.txt").write_text("half written")
-    _meet_the_test(f"{params['label']}{params.get('part', '')}")
+    meet_the_test(f"{params['label']}{params.get('part', '')}")
     if params["mode"] == "refuse":
         raise UserError("The toy refuses.")
     if params["mode"] == "crash":
@@ -88,7 +88,7 @@ def build(context):
         context.summarise("Toy [bold]", [{"name": "=[red]x", "value": value}], [f"timed: {sorted(context.timings)}"])
 
 
-def _meet_the_test(label):
+def meet_the_test(label):
     """Sign in where the test can see it, and wait for as long as the test holds this label."""
     if desk := os.environ.get("TOY_DESK"):
         Path(desk, f"began-{label}-{os.getpid()}-{uuid.uuid4().hex}").touch()
@@ -97,7 +97,9 @@ def _meet_the_test(label):
 
 
 def _load(path):
-    package = types.ModuleType(f"plugins_{uuid.uuid4().hex}")
+    package = types.ModuleType("toy_plugins")
+    for name in [name for name in sys.modules if name.startswith(package.__name__)]:
+        del sys.modules[name]
     package.__path__ = [str(path.parent)]
     sys.modules[package.__name__] = package
     return importlib.import_module(f"{package.__name__}.{path.stem}")

@@ -1,0 +1,45 @@
+"""`chalkboost clean`."""
+
+from pathlib import Path
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+from rich.filesize import decimal
+
+from pipeline.cli._options import Flag, Overrides
+from pipeline.engine.progress import plain_console
+from pipeline.engine.pruning import Entry
+from pipeline.errors import UserError
+from pipeline.planning.cleaning import clean
+from pipeline.planning.display import show_table
+from pipeline.planning.plan import Workspace
+
+
+def main(
+    config: Path = Path("stages.yaml"), /, *, max_size: str = "0", dry_run: Flag = False, overrides: Overrides = ()
+) -> None:
+    """Free disk space by deleting cached work that neither the config nor a live run or sweep needs.
+
+    Args:
+        config: The YAML file. Only outputs/cache/ beside it is touched.
+        max_size: Stop when the cache is this small, such as 5GB. The least recently used work goes first.
+        dry_run: Show what would be freed, and delete nothing.
+    """
+    try:
+        limit = TypeAdapter(ByteSize).validate_python(max_size)
+    except ValidationError:
+        raise UserError(f"--max-size takes a size such as 500MB or 5GB, not '{max_size}'.") from None
+    pruned, console = clean(Workspace(config), overrides, limit, dry_run=dry_run), plain_console()
+    stages: dict[str, list[Entry]] = {}
+    for entry in sorted(pruned.removed, key=lambda entry: entry.stage):
+        stages.setdefault(entry.stage, []).append(entry)
+    if stages:
+        show_table(
+            console, [{"stage": name, "entries": len(gone), "size": _size(gone)} for name, gone in stages.items()]
+        )
+    freed, left, needed = _size(pruned.removed), _size(pruned.spared + pruned.needed), _size(pruned.needed)
+    verb = "Would free" if dry_run else "Freed"
+    console.print(f"{verb} {freed}, leaving {left}. The config and live runs need {needed}.")
+
+
+def _size(entries: list[Entry]) -> str:
+    return decimal(sum(entry.size for entry in entries))

@@ -1,0 +1,1 @@
+"""Tuning settings with an Optuna study that one coordinator owns."""

@@ -1,0 +1,181 @@
+"""A whole sweep: the starting config, the search, and what is left for the morning."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from optuna.trial import FrozenTrial
+from rich.console import Console
+
+from pipeline.config.document import read_text
+from pipeline.engine.executors import Workers, open_workers
+from pipeline.engine.graph import Graph
+from pipeline.engine.hashing import digest
+from pipeline.engine.job import Outcome
+from pipeline.engine.keys import Parts
+from pipeline.engine.progress import ConsoleProgress, budget_line, plain_console
+from pipeline.engine.pruning import prune, size_of
+from pipeline.engine.runner import Runner
+from pipeline.engine.store import Lease
+from pipeline.errors import UserError
+from pipeline.files import read_json, write_json
+from pipeline.planning.plan import Plan, Workspace
+from pipeline.sweep import display
+from pipeline.sweep.best import best_path, write_best
+from pipeline.sweep.search import Limits, Search
+from pipeline.sweep.space import Space, read_space
+from pipeline.sweep.study import VERSION, Trials, open_storage, resume_or_start
+from pipeline.sweep.subject import Point, Subject, foundations, trial_graph
+from pipeline.sweep.trial import Result, score
+
+DEFAULT_TRIALS = 30
+_HOLDOUT_TASK = "metrics"
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Options:
+    """As for the `sweep` command, with times in seconds."""
+
+    trials: int | None = None
+    timeout: float | None = None
+    trial_timeout: float | None = None
+    workers: int = 1
+    scheduler: str | None = None
+    seed: int = 0
+
+
+def study_path(workspace: Workspace) -> Path:
+    return workspace.outputs / "sweep" / "study.db"
+
+
+def sweep_project(
+    path: str | Path, options: Options, overrides: Sequence[str] = (), *, quiet: bool = False
+) -> dict[str, Any]:
+    """Start or resume the sweep of a config file. Returns what is written to outputs/sweep/summary.json."""
+    deadline = time.monotonic() + (options.timeout or math.inf)
+    workspace, console = Workspace(path), plain_console(quiet=quiet)
+    subject = Subject(workspace.path.resolve(), read_text(workspace.path), tuple(overrides))
+    plan, loaded = subject.plan(workspace, {})
+    space = read_space(subject, loaded, trial_graph(plan))
+    rests_on = foundations(workspace, plan)
+    workspace.memo.save()
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(workspace.store.locked("sweep", "sweeping this project", options.timeout or -1))
+            storage = stack.enter_context(open_storage(study_path(workspace)))
+            study, note = resume_or_start(storage, digest([rests_on, space.describe()]), _basis(plan, space, rests_on))
+            for line in filter(None, [*plan.notes, note]):
+                console.print(line)
+            lease = stack.enter_context(workspace.store.lease())
+            workers = stack.enter_context(closing(open_workers(plan.threads, options.workers, options.scheduler)))
+            console.print(budget_line(workers.slots, workers.threads))
+            trials = Trials(study, space, options.seed)
+            sweep = _Sweep(
+                subject, workspace, lease, workers, trials, console, deadline, stack.enter_context(ExitStack())
+            )
+            sweep.search(plan, digest(rests_on), options)
+            return sweep.conclude()
+    except TimeoutError:
+        raise UserError("Time is up, and no trial finished. Finished stages are kept for the next sweep.") from None
+
+
+def _basis(plan: Plan, space: Space, rests_on: dict[str, Parts]) -> Parts:
+    """A study's foundations in brief, from which a later sweep can say what has changed."""
+    config = {key: value for key, value in plan.config.items() if key != "stages"} | plan.config["stages"]
+    return {
+        "params": config | {"sweep": space.describe()},
+        "files": {alias: content for parts in rests_on.values() for alias, content in parts["files"].items()},
+        "code": {name: version for parts in rests_on.values() for name, version in parts["code"].items()},
+        "inputs": {},
+    }
+
+
+@dataclass
+class _Sweep:
+    """`lease` protects the starting config's artifacts, and the lease in `best_lease` those of the best trial."""
+
+    subject: Subject
+    workspace: Workspace
+    lease: Lease
+    workers: Workers
+    trials: Trials
+    console: Console
+    deadline: float
+    best_lease: ExitStack
+    scratch_bytes: int = 0
+
+    def search(self, plan: Plan, rests_on: str, options: Options) -> None:
+        graph = trial_graph(plan)
+        start = self._build(graph, self.deadline, self.console).values()
+        self.scratch_bytes = sum(size_of(outcome.artifact.folder) for outcome in start)
+        if self.trials.all:
+            self.console.print(f"Resuming {self.trials.study.study_name}: {display.tally(self.trials.all)}.")
+            self._keep_best(self.trials.study.user_attrs.get("best_keys", []))
+        else:
+            result = score(graph, start, {})
+            self._ended(self.trials.add_start(result), result)
+        limits = Limits(
+            trials=options.trials or (math.inf if options.timeout else DEFAULT_TRIALS),
+            deadline=self.deadline - min(0.1 * (options.timeout or 0), 600),  # the rest is for the holdout
+            trial_seconds=options.trial_timeout or max(60, 10 * sum(outcome.artifact.seconds for outcome in start)),
+        )
+        if reason := Search(self.subject, rests_on, self.trials, self.workers, limits, self._ended).run():
+            self.console.print(reason)
+
+    def conclude(self) -> dict[str, Any]:
+        """Score the holdout, now that the choice is made, and write the summary and the plots."""
+        from pipeline.sweep import plots
+
+        trials, space, folder = self.trials.all, self.trials.space, study_path(self.workspace).parent
+        summary: dict[str, Any] = {
+            "version": VERSION,
+            "study": self.trials.study.study_name,
+            "trials": display.counts(trials),
+            "best": self._describe(self.trials.study.best_trial),
+            "start": self._describe(trials[0]),
+            "importance": plots.importances(trials, space),
+        }
+        prune(replace(self.workspace.store, scratch=True), ())
+        write_json(folder / "summary.json", summary)
+        plots.plot_history(folder / "history.png", trials)
+        plots.plot_importance(folder / "importance.png", summary["importance"], space)
+        display.show_summary(self.console, summary, {path: axis.start for path, axis in space.axes.items()})
+        self.console.print(f"\nTrials: {display.tally(trials)}. The study and its plots are in {folder}.")
+        self.console.print(f"To use the best settings: chalkboost run {best_path(self.workspace.path)}")
+        return summary
+
+    def _build(self, graph: Graph, deadline: float, console: Console) -> dict[str, Outcome]:
+        with closing(ConsoleProgress(console, graph.tasks.values())) as progress:
+            return Runner(graph, self.lease, self.workspace.memo, lambda: self.workers, progress, (), deadline).run()
+
+    def _ended(self, trial: FrozenTrial, result: Result | None) -> None:
+        is_best = trial.number == self.trials.study.best_trial.number
+        self.console.print(display.trial_line(trial, is_best))
+        if is_best and result:
+            self.trials.study.set_user_attr("best_keys", result.keys)
+            self._keep_best(result.keys)
+        prune(replace(self.workspace.store, scratch=True), (), 2 * self.scratch_bytes)
+
+    def _keep_best(self, keys: list[str]) -> None:
+        self.best_lease.close()
+        self.best_lease.enter_context(self.workspace.store.lease()).pin(*keys)
+        for note in write_best(self.subject, self.trials.study.best_trial.user_attrs["point"]):
+            self.console.print(note)
+
+    def _describe(self, trial: FrozenTrial) -> dict[str, Any]:
+        point = trial.user_attrs["point"]
+        return {"trial": trial.number, "settings": point, "tune_loss": trial.value, "holdout": self._holdout(point)}
+
+    def _holdout(self, point: Point) -> dict[str, Any]:
+        graph = self.subject.plan(self.workspace, point)[0].graph.up_to([_HOLDOUT_TASK])
+        try:
+            outcomes = self._build(graph, self.deadline + _GRACE_SECONDS, plain_console(quiet=True))
+        except TimeoutError:
+            self.console.print("No time was left to score the holdout. `chalkboost run` does so.")
+            return {}
+        return dict(read_json(outcomes[_HOLDOUT_TASK].artifact.folder / "metrics.json")["chosen"])

@@ -1,0 +1,66 @@
+"""What a sweep prints."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optuna import Study
+from optuna.trial import FrozenTrial, TrialState
+from rich.console import Console
+
+from pipeline.planning.display import show_table
+
+_STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed", "RUNNING": "running"}
+
+
+def counts(trials: Sequence[FrozenTrial]) -> dict[str, int]:
+    found = Counter(trial.state.name for trial in trials)
+    return {label: found[state] for state, label in _STATES.items()}
+
+
+def tally(trials: Sequence[FrozenTrial]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in counts(trials).items() if count) or "no trials"
+
+
+def trial_line(trial: FrozenTrial, is_best: bool) -> str:
+    if trial.state == TrialState.COMPLETE:
+        outcome = f"loss {trial.value:.5f}{' (best)' * is_best}"
+    elif trial.state == TrialState.PRUNED:
+        outcome = f"pruned at fold {len(trial.intermediate_values)}"
+    else:
+        outcome = _STATES[trial.state.name]
+    group = trial.user_attrs.get("group")
+    drawn = " ".join(f"{path.removeprefix(f'{group}.')}={_short(value)}" for path, value in trial.params.items())
+    what = "the starting config" if trial.number == 0 else drawn if group == "sweep" else f"{group}: {drawn}"
+    reason = trial.user_attrs.get("reason", "").partition("\n")[0]
+    return f"  trial {trial.number:<3} {outcome:<19}  {what}" + (f"\n            {reason}" if reason else "")
+
+
+def show_studies(console: Console, studies: Sequence[Study]) -> None:
+    for study in studies:
+        trials = study.get_trials(deepcopy=False)
+        complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+        best = min(complete, key=lambda trial: trial.value or 0.0, default=None)
+        console.print(f"{study.study_name}: {tally(trials)}.", style="bold")
+        for trial in trials:
+            console.print(trial_line(trial, trial is best))
+
+
+def show_summary(console: Console, summary: Mapping[str, Any], start_values: Mapping[str, Any]) -> None:
+    rows = []
+    for name, label in (("start", "starting config"), ("best", f"best (trial {summary['best']['trial']})")):
+        holdout = summary[name]["holdout"].get("correct", {})
+        scores = {
+            f"holdout {metric}": holdout[metric] for metric in ("log_loss", "auc", "accuracy") if metric in holdout
+        }
+        rows.append({"config": label, "tune log_loss": summary[name]["tune_loss"], **scores})
+    console.print()
+    show_table(console, rows)
+    console.print()
+    for path, value in summary["best"]["settings"].items():
+        was = start_values[path]
+        console.print(f"  {path}: {'default' if was is None else _short(was)} -> {_short(value)}")
+
+
+def _short(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
