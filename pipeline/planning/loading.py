@@ -21,7 +21,7 @@ from pipeline.planning.kinds import Kinds
 
 @dataclass(frozen=True)
 class Loaded:
-    """A project, with the file it came from. `config` is that file with overrides applied and defaults filled in."""
+    """A project, with the file it came from. `document` has the overrides applied, and `config` the defaults too."""
 
     project: Project
     document: Document
@@ -146,23 +146,35 @@ def _stage(document: Document, name: str, entry: Entry, kinds: Kinds, nested: li
     at, kind = keys_of(name), entry.kind or name
     model = kinds.load(kind).Params
     values = {key: value for key, value in _block(document, name).items() if key not in Entry.model_fields}
-
-    def check() -> Settings:
-        return validate(model, values, document, at, also=Entry.model_fields)
-
     if mine := [override for override in nested if override.keys[: len(at)] == at]:
-        # A path may lead into a default, or into a short form such as a list of names, so expand those first.
-        with suppress(UserError):
-            full = _dump(check())
-            values |= {key: full[key] for key in {override.keys[len(at)] for override in mine} & full.keys()}
+        with suppress(ValueError, UserError):  # reported below, if the overrides do not mend it
+            values |= _expanded(model, values, [override.keys[len(at) :] for override in mine])
         for override in mine:
             document.overridden[override.apply(values, skip=len(at))] = override.origin
+        (document.data if name in BLOCKS else document.data["stages"])[name].update(values)
 
     def locate(keys: Sequence[str | int]) -> str:
         implicit = at not in document.lines and kind in kinds.files and not values
         return f"{kinds.files[kind].path}:1" if implicit else document.locate((*at, *keys))
 
-    return Stage(name, kind, check(), entry.needs, locate)
+    return Stage(name, kind, validate(model, values, document, at, also=Entry.model_fields), entry.needs, locate)
+
+
+def _expanded(model: type[Settings], values: dict[str, Any], paths: list[tuple[str, ...]]) -> dict[str, Any]:
+    """The settings that `paths` lead into, written out where the file has a default or a short form such as a list.
+
+    Defaults two levels down stay unwritten if that means the same, so that a path can set one by its alias.
+    """
+    full = _dump(model.model_validate(values))
+    expanded = {key: full[key] for key in {path[0] for path in paths} & full.keys()}
+    for key, whole in expanded.items():
+        if isinstance(whole, dict) and all(len(path) <= 3 for path in paths):
+            brief = {name: {} if isinstance(value, dict) else value for name, value in whole.items()}
+            brief |= values[key] if isinstance(values.get(key), dict) else {}
+            with suppress(ValueError):
+                if _dump(model.model_validate(values | {key: brief})) == full:
+                    expanded[key] = brief
+    return expanded
 
 
 def _dump(params: Settings) -> dict[str, Any]:

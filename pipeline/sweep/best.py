@@ -2,13 +2,11 @@
 
 import io
 import json
-from copy import deepcopy
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from pipeline.config.layout import BLOCKS, Layout
-from pipeline.config.overrides import Override, full_path
+from pipeline.config.layout import Layout
 from pipeline.engine.hashing import digest
 from pipeline.engine.publish import set_aside
 from pipeline.files import replacing
@@ -41,15 +39,7 @@ def _mark(body: str) -> str:
 
 
 def _render(subject: Subject, point: Point) -> str:
-    loaded = load(subject.path, subject.changes(point), text=subject.text)
-    data = deepcopy(loaded.document.data)
-    for keys in [*map(full_path, point), *(Override.parse(text).keys for text in subject.overrides)]:
-        # A setting that was changed in part is written whole, because a part would displace the defaults beside it.
-        depth = 1 if keys[0] in BLOCKS else 2
-        if len(keys) > depth + 1:
-            block = loaded.config[keys[0]] if depth == 1 else loaded.config.get(keys[0], {}).get(keys[1], {})
-            if keys[depth] in block:
-                Override(keys[: depth + 1], block[keys[depth]], "").apply(data)
+    data = load(subject.path, subject.changes(point), text=subject.text).document.data
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output, yaml.width = False, 120  # type: ignore[assignment]
     yaml.dump({key: data[key] for key in Layout.model_fields if key in data}, text)

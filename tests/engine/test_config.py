@@ -6,6 +6,7 @@ import pytest
 from pipeline.config.document import parse
 from pipeline.errors import UserError
 from pipeline.planning import load_project
+from pipeline.planning.loading import load
 
 CLEAN = "version: 1\nstages:\n  a:  # é\n    kind: toy\n    label: Müller\n    steps: [3, 4]\n"
 
@@ -94,6 +95,13 @@ def test_overrides_reach_defaults_short_forms_lists_and_new_stages(toy):
     assert {name: knob.rate for name, knob in b.knobs.items()} == {"x": 0.5, "y": 0.001}
     assert (a.steps, twin.steps, project.stages["b"].needs) == ((7, 2, 9), (1, 2), ("a", "twin"))
     assert (project.stages["toy"].params.label, project.demographics) == ("x=y", False)
+
+
+def test_an_override_leaves_defaults_unwritten_unless_they_would_be_lost(toy):
+    toy.stages("a: {kind: toy, knobs: [x, y]}", "b: {kind: toy, knobs: {x: {rate: 1}}}")
+    stages = load(toy.config, ["a.knobs.x.depth=2", "b.knobs.x.depth=3"]).document.data["stages"]
+    assert stages["a"]["knobs"] == {"x": {"depth": 2}, "y": {}}
+    assert stages["b"]["knobs"] == {"x": {"depth": 3, "rate": 1}}
 
 
 @pytest.mark.parametrize(
