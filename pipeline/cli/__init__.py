@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ _REMEDIES = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a subject's name must not crash a narrow console
     try:
         return int(_app(tokens[:1])(tokens, result_action="return_int_as_exit_code_else_zero"))
     except UserError as error:

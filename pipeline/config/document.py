@@ -1,5 +1,6 @@
 """A YAML file as plain values, with the line that each came from."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +22,10 @@ MAX_VALUES = 100_000
 
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TEXT = {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value")}
+# Text copied from a web page often has no-break spaces, which YAML would take for part of a name or a value.
+_PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=[:,-])\xa0+", re.MULTILINE)
 _HINTS = {
+    "'`'": "Remove the Markdown fence around the settings.",
     "'\\t'": "Indent with spaces, not tabs.",
     "escape": "Write a Windows path in single quotes, or with forward slashes.",
     "mapping values": "Check the indentation, and put quotes around a value that holds ': '.",
@@ -70,6 +74,7 @@ def read_document(path: Path) -> Document:
 def parse(text: str, name: str) -> Document:
     """Read YAML 1.2, in which `no` is text and `1e-3` is a number. Dates stay text."""
     document = Document(name)
+    text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     try:
         _check_depth(text, name)
         yaml = YAML(typ="safe", pure=True)

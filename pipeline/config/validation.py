@@ -47,7 +47,7 @@ def _describe(detail: ErrorDetails, model: type[BaseModel], value: object, also:
         case "missing":
             return (*keys, where[-1]), "This setting is required."
         case "literal_error" if isinstance(given, str) and (choices := re.findall("'(.*?)'", detail["msg"])):
-            return keys, f"'{given}' is not allowed. {nearest(given, choices)}"
+            return keys, f"'{given}' is not allowed. {nearest(given.lower(), choices)}"
         case "value_error" | "assertion_error":
             return keys, detail["msg"].partition(", ")[2]
         case "model_type" | "dict_type":

@@ -169,7 +169,7 @@ def _expanded(model: type[Settings], values: dict[str, Any], paths: list[tuple[s
     expanded = {key: full[key] for key in {path[0] for path in paths} & full.keys()}
     for key, whole in expanded.items():
         if isinstance(whole, dict) and all(len(path) <= 3 for path in paths):
-            brief = {name: {} if isinstance(value, dict) else value for name, value in whole.items()}
+            brief: dict[str, Any] = {name: {} if isinstance(value, dict) else value for name, value in whole.items()}
             brief |= values[key] if isinstance(values.get(key), dict) else {}
             with suppress(ValueError):
                 if _dump(model.model_validate(values | {key: brief})) == full:

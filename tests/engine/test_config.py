@@ -70,6 +70,11 @@ def test_files_as_editors_save_them(toy, encoding, ending):
     assert (params.label, params.steps) == ("Müller", (3, 4))
 
 
+def test_no_break_spaces_from_a_web_page_count_as_layout():
+    pasted = CLEAN.replace("  ", "\xa0 ").replace(": ", ":\xa0").replace("\xa0 #", " #")
+    assert parse(pasted, "x").data == parse(CLEAN, "x").data
+
+
 def test_values_mean_what_they_look_like():
     text = "base: &base {a: 1e-3, b: 8:00}\nmore: {<<: *base, b: no, on: 2020-01-31}"
     assert parse(text, "x").data == {
