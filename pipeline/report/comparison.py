@@ -173,4 +173,4 @@ def _differences(target: str, old: Holdout, new: Holdout) -> list[Difference]:
 
 
 def _signed(value: float) -> str:
-    return f"{value:+.5f}"
+    return f"{value:+z.5f}"

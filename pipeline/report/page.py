@@ -69,14 +69,15 @@ def _breakdowns(inputs: Mapping[str, Path], holdout: Holdout, *, forecast: bool)
     # One column at a time, since only a small share of each is kept.
     wanted = (name for name in ("tags", *slices.GROUP_COLUMNS) if name in stored)
     held = pl.DataFrame([pl.read_parquet(path, columns=[name], glob=False)[name].gather(at) for name in wanted])
-    visible, slicer = None if forecast else role == TRAIN, slices.Slicer(holdout)
+    # Subjects and lengths of history point to no one, so they need only enough students for an interval.
+    visible, slicer = None if forecast else role == TRAIN, slices.Slicer(holdout, FEWEST_STUDENTS)
     lengths = slices.history_lengths(log["student"].to_numpy(), log["step"].to_numpy(), at, visible)
     return {
         "share_right": log["correct"].mean(),
         "roles": {name: int((role == code).sum()) for code, name in enumerate(("train", "tune", "holdout"))},
         "subjects": slicer.by_subject(held["tags"], catalog) if "tags" in held else None,
         "history": slicer.by_history(lengths),
-        "groups": slicer.by_group(held, catalog),
+        "groups": slices.Slicer(holdout).by_group(held, catalog),
     }
 
 

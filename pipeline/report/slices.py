@@ -44,10 +44,10 @@ class Slice:
 
 
 class Slicer:
-    """Scores parts of the holdout, but never one with fewer than `SMALLEST_GROUP` students."""
+    """Scores parts of the holdout, but never one with fewer than `fewest` students."""
 
-    def __init__(self, holdout: Holdout) -> None:
-        self._holdout, self._losses = holdout, holdout.losses(CHOSEN)
+    def __init__(self, holdout: Holdout, fewest: int = SMALLEST_GROUP) -> None:
+        self._holdout, self._fewest, self._losses = holdout, fewest, holdout.losses(CHOSEN)
         self._bias, self._gain = holdout.chances(CHOSEN) - holdout.y, holdout.losses(RASCH) - self._losses
 
     def by_subject(self, tags: pl.Series, catalog: Catalog) -> list[Slice]:
@@ -58,7 +58,7 @@ class Slicer:
         sizes = np.bincount(catalog.tag_subjects, np.bincount(lists, minlength=n_lists)[owner])
         found: list[Slice] = []
         for subject in np.argsort(-sizes, kind="stable")[: 4 * MOST_SUBJECTS].tolist():
-            if SMALLEST_GROUP <= sizes[subject] < len(lists) and len(found) < MOST_SUBJECTS:
+            if self._fewest <= sizes[subject] < len(lists) and len(found) < MOST_SUBJECTS:
                 has_it = np.bincount(owner[catalog.tag_subjects == subject], minlength=n_lists + 1) > 0
                 found += self._scored([(catalog.subject_names[subject], np.flatnonzero(has_it.take(lists)))])
         return found
@@ -104,7 +104,7 @@ class Slicer:
         return self._scored([*parts, (_OTHERS, rest)]) if shown else []
 
     def _anonymous(self, rows: Array) -> bool:
-        return self._holdout.resampler[rows].students >= SMALLEST_GROUP
+        return self._holdout.resampler[rows].students >= self._fewest
 
     def _scored(self, parts: Sequence[Part]) -> list[Slice]:
         return [self._score(label, rows) for label, rows in parts if self._anonymous(rows)]
