@@ -1,0 +1,167 @@
+"""Reading a trial's log from the user's table, which has one row for each student."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+
+from pipeline.bandits.columns import STUDENT, fit_features, read_contexts, student_ids
+from pipeline.bandits.trial import Trial
+from pipeline.compiled import Array
+from pipeline.config.params import Settings
+from pipeline.data.cells import Cells
+from pipeline.data.headers import simplify
+from pipeline.data.tables import read_table
+from pipeline.errors import UserError, nearest
+
+Headers = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+MAX_ACTIONS = 50
+
+
+class LogColumns(Settings):
+    """What the columns of a trial's log mean."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    action: str
+    """The action that each student was given. Rows without one are left out."""
+    outcomes: Headers = Field(min_length=1)
+    """A column for each follow-up question, right or wrong. Rows with none filled are left out."""
+    above: Literal["median"] | FiniteFloat | None = None
+    """For outcomes that are scores: those above this count as right."""
+    credit: dict[str, Annotated[FiniteFloat, Field(gt=0)]] = Field(default_factory=dict)
+    """The full credit of any outcome that is not worth 1."""
+    contexts: Headers = Field(default_factory=list)
+    """Columns of what was known before the action was given: numbers or categories."""
+    probability: str | None = None
+    """The column with the chance of the action that was given, or `uniform` if all were equally likely."""
+    estimate_within: Headers | None = None
+    """In place of `probability`: estimate it as each action's share within these columns' groups. [] is one group."""
+    student: str | None = None
+    """The students' ids. By default a usual header is looked for, and without one each row is a student."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, if the cells cannot tell."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.probability is None) == (self.estimate_within is None):
+            raise ValueError(
+                "Say how actions were assigned, in one way: `probability: COLUMN`, `probability: uniform`, or "
+                "`estimate_within: [COLUMNS]` to estimate it. No policy can be evaluated without that"
+            )
+        for name in self.credit.keys() - set(self.outcomes):
+            raise ValueError(f"'{name}' has a credit but is not in `outcomes`. {nearest(name, self.outcomes)}")
+        later = {simplify(name) for name in (self.action, *self.outcomes)}
+        for name in (*self.contexts, *(self.estimate_within or ())):
+            if simplify(name) in later:
+                raise ValueError(f"'{name}' is the action or an outcome, so it was not known beforehand")
+        return self
+
+
+def read_trial(path: Path, columns: LogColumns, measured: Sequence[pl.DataFrame] = ()) -> tuple[Trial, list[str]]:
+    """The trial, and sentences on what was left out or assumed. `measured` are context tables to join by student."""
+    cells, notes = _usable_rows(
+        Cells(read_table(path, [columns.action, *columns.outcomes]), path, columns.decimal), columns
+    )
+    names = list(columns.contexts)
+    for table in measured:
+        cells, note = _joined(cells, table, columns.student)
+        names += [name for name in table.columns[1:] if not name.startswith("cov_")]
+        notes += note
+    features = fit_features(cells, names)
+    if constant := sorted(set(names) - {feature.column for feature in features}):
+        notes.append(f"These contexts do not vary and were left out: {', '.join(constant)}.")
+    answers = np.column_stack([_outcome(cells, name, columns.above, notes) for name in columns.outcomes])
+    trial = Trial.of(
+        read_contexts(cells, features),
+        _actions(cells, columns.action),
+        answers,
+        _probability(cells, columns.probability),
+        within=_strata(cells, columns.estimate_within),
+        credit=[columns.credit.get(name, 1.0) for name in columns.outcomes],
+    )
+    if short := int((~trial.possible).any(axis=1).sum()):
+        notes.append(f"{short:,} students are in groups that lack an action. Policies choose among the rest for them.")
+    return trial, notes
+
+
+def _usable_rows(cells: Cells, columns: LogColumns) -> tuple[Cells, list[str]]:
+    notes = []
+
+    def keep(rows: pl.Series, lacking: str) -> Cells:
+        if not rows.any():
+            raise UserError(f"{cells.source} has no usable rows: all are {lacking}.")
+        if dropped := int((~rows).sum()):
+            notes.append(f"Left out {dropped:,} rows {lacking}.")
+        return replace(cells, frame=cells.frame.filter(rows))
+
+    cells = keep(
+        cells.ids(columns.action, optional=True).is_not_null() | _named_none(cells, columns), "without an action"
+    )
+    if columns.student or cells.has(STUDENT[:-1]):
+        cells = keep(student_ids(cells, columns.student).is_first_distinct(), "that repeat an earlier row's student")
+    filled = pl.DataFrame({name: cells.scores(name).is_not_null() for name in columns.outcomes})
+    return keep(filled.select(pl.any_horizontal(pl.all())).to_series(), "without an outcome"), notes
+
+
+def _named_none(cells: Cells, columns: LogColumns) -> pl.Series:
+    """`none` is a common name for the control, though elsewhere it marks an empty cell."""
+    return (cells.column(columns.action).cast(pl.String).str.strip_chars().str.to_lowercase() == "none").fill_null(
+        False
+    )
+
+
+def _joined(cells: Cells, table: pl.DataFrame, column: str | None) -> tuple[Cells, list[str]]:
+    ids = student_ids(cells, column).alias("student")
+    found = ids.is_in(table["student"].implode())
+    if not found.any():
+        raise UserError(f"None of the students in {cells.source}, such as '{ids[0]}', took the first assessment.")
+    added = ids.to_frame().join(table, on="student", how="left", maintain_order="left").drop("student")
+    notes = [f"{(~found).sum():,} students took no first assessment, and count as average."] * (not found.all())
+    return replace(cells, frame=cells.frame.with_columns(added)), notes
+
+
+def _actions(cells: Cells, column: str) -> Array:
+    """Each row's action, under the first spelling of those that differ only in case."""
+    frame = cells.ids(column).fill_null("none").to_frame("name")
+    names = frame.select(pl.col("name").first().over(pl.col("name").str.to_lowercase())).to_series()
+    if not 2 <= names.n_unique() <= MAX_ACTIONS:
+        raise UserError(
+            f"{cells.source}: column '{column}' must hold 2 to {MAX_ACTIONS} actions, not {names.n_unique()}."
+        )
+    return np.array(names.to_list())
+
+
+def _outcome(cells: Cells, column: str, above: str | float | None, notes: list[str]) -> Array:
+    scores = cells.scores(column)
+    if above is None:
+        remedy = "If the outcomes are scores, set `above` to a number or to median."
+        cells.refuse(column, (scores != 0) & (scores != 1), "is neither right (1) nor wrong (0)", remedy)
+        return scores.to_numpy()
+    mark = scores.median() if above == "median" else above
+    if not isinstance(mark, float):
+        raise UserError(f"{cells.source}: column '{column}' is empty, so it has no median.")
+    notes.append(f"'{column}' counts as right above {mark:g}.")
+    return (scores > mark).cast(pl.Float64).to_numpy()
+
+
+def _probability(cells: Cells, column: str | None) -> Array | Literal["uniform"] | None:
+    if column is None:
+        return None
+    if column == "uniform":
+        return "uniform"
+    values = cells.numbers(column)
+    usable = values.is_between(0, 1, closed="none").fill_null(False)
+    cells.refuse(column, ~usable, "is not a probability above 0 and below 1", "Every action must have had a chance.")
+    return values.to_numpy()
+
+
+def _strata(cells: Cells, columns: Sequence[str] | None) -> Array | None:
+    if columns is None:
+        return None
+    groups = [cells.ids(name).rank("dense").fill_null(0).to_numpy() for name in columns]
+    return np.unique(np.column_stack([np.zeros(len(cells.frame)), *groups]), axis=0, return_inverse=True)[1].ravel()

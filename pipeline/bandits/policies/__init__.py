@@ -1,0 +1,65 @@
+"""One policy a file, found by listing this folder. The file's name is the policy's."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import ValidationError
+
+from pipeline.bandits.policy import AnyPolicy, Policy, Problem, Seed
+from pipeline.config.params import Settings
+from pipeline.errors import UserError, nearest
+
+# Copies advance together in batches of about this size, which a processor's cache can hold.
+_BATCH_BYTES = 2**24
+
+
+def policy_names() -> list[str]:
+    """Every policy, the default first."""
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    return sorted(names, key=lambda name: (name != "default", name == "random", name))
+
+
+def policy_module(name: str) -> str:
+    if name not in policy_names():
+        raise UserError(f"There is no policy '{name}'. {nearest(name, policy_names())}")
+    return f"{__name__}.{name}"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A policy and its checked parameters, from which untrained copies are made."""
+
+    kind: type[AnyPolicy]
+    params: Settings
+
+    @classmethod
+    def of(cls, name: str, params: Mapping[str, object] | None = None) -> "Recipe":
+        module = importlib.import_module(policy_module(name))
+        (kind,) = (
+            value
+            for value in vars(module).values()
+            if isinstance(value, type) and issubclass(value, Policy) and value.__module__ == module.__name__
+        )
+        try:
+            return cls(kind, kind.Params.model_validate(params or {}))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key, known = str(fault["loc"][0]), kind.Params.model_fields
+            if key in known:
+                raise UserError(f"Policy '{name}', parameter '{key}': {fault['msg']}.") from None
+            hint = nearest(key, known) if known else "It takes none."
+            raise UserError(f"Policy '{name}' has no parameter '{key}'. {hint}") from None
+
+    def build(self, problem: Problem, runs: int = 1, seed: Seed = 0) -> AnyPolicy:
+        return self.kind(problem, self.params, runs, seed)
+
+    def batches(self, problem: Problem, runs: int, seed: Seed, most: int) -> Iterator[tuple[slice, AnyPolicy]]:
+        """`runs` copies in all, at most `most` at a time, each with the runs that it stands for."""
+        rng = np.random.default_rng(seed)
+        size = max(min(_BATCH_BYTES // self.build(problem).nbytes, most), 1)
+        for first in range(0, runs, size):
+            last = min(first + size, runs)
+            yield slice(first, last), self.build(problem, last - first, rng)

@@ -1,0 +1,99 @@
+"""A-CLUB: an upper confidence bound from each (action, question) pair's ridge logistic fit."""
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit, log_expit
+
+from pipeline.bandits.policies._separate import Separate, outer, symmetric_inverse
+from pipeline.bandits.policy import Contexts, PaperParams
+from pipeline.compiled import Array
+
+# An action is refitted on all its students up to this many. Each later one is absorbed alone, so cost stays linear.
+REFIT_UP_TO = 100
+_STEPS = 50
+_HALVINGS = 40
+
+
+class Params(PaperParams):
+    alpha: float = Field(1.0, ge=0, allow_inf_nan=False)
+    """The squared radius of the confidence ellipsoid."""
+    ridge: float = Field(1.0, ge=0.01, allow_inf_nan=False)
+    """The penalty on the weights, which is also added to the Fisher information."""
+    divide_by_count: bool = False
+    """Divide the squared radius by the number of students who were given the action."""
+
+
+class AClub(Separate[Params]):
+    """`covariance` is the inverse of the Fisher information."""
+
+    Params = Params
+
+    def start(self) -> None:
+        self.believe(1 / self.params.ridge)
+        arms = (self.runs, self.problem.actions)
+        self.count = np.zeros(arms, int)
+        self.past_contexts = np.zeros((*arms, REFIT_UP_TO, self.size))
+        self.past_signs = np.zeros((*arms, self.problem.questions, REFIT_UP_TO), np.int8)
+
+    def scores(self, runs: Array, contexts: Contexts, left: float | None) -> Array:
+        mean, variance = self.project(runs, contexts)
+        if self.params.divide_by_count:
+            variance = variance / np.maximum(self.count[runs], 1)[..., None]
+        return np.asarray(expit(mean + np.sqrt(self.params.alpha * variance)) @ self.shares)
+
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
+        early = self.count[runs, actions] < REFIT_UP_TO
+        for rows, method in ((early, self._refit), (~early, self._absorb)):
+            if rows.any():
+                method(runs[rows], contexts.mean[rows], actions[rows], signs[rows])
+        self.count[runs, actions] += 1
+
+    def _refit(self, runs: Array, x: Array, actions: Array, signs: Array) -> None:
+        place = self.count[runs, actions]
+        self.past_contexts[runs, actions, place], self.past_signs[runs, actions, :, place] = x, signs
+        used = slice(place.max() + 1)
+        past = self.past_contexts[runs, actions, used], self.past_signs[runs, actions, :, used].astype(float)
+        weights, fisher = _fit(self.mean[runs, actions], *past, self.params.ridge)
+        self.mean[runs, actions], self.covariance[runs, actions] = weights, symmetric_inverse(fisher)
+
+    def _absorb(self, runs: Array, x: Array, actions: Array, signs: Array) -> None:
+        """Take the fit so far as a Gaussian prior, and move to the mode given one more answer."""
+        mean, variance, link = self.project_played(runs, x, actions)
+        # The mode's logit z solves z = margin + variance * expit(-z). Newton's method is monotone from the
+        # point of its bracket nearest 0, where the curvature changes sign.
+        margin = signs * mean
+        z = np.clip(0, margin, margin + variance)
+        for _ in range(_STEPS):
+            wrong = expit(-z)
+            information = wrong * (1 - wrong)
+            step = (z - margin - variance * wrong) / (1 + variance * information)
+            z -= step
+            if np.abs(step).max() < 1e-9:
+                break
+        self.move(runs, actions, link, signs * wrong, np.abs(signs) * information / (1 + information * variance))
+
+
+def _fit(weights: Array, x: Array, signs: Array, ridge: float) -> tuple[Array, Array]:
+    """Damped Newton from `weights` (runs, questions, K), on `x` (runs, past, K) and `signs` (runs, questions, past)."""
+    size, answered = x.shape[2], np.abs(signs)
+    squares = outer(x, x).reshape(*x.shape[:2], -1)
+
+    def loss(at: Array) -> Array:
+        return np.asarray(ridge / 2 * (at**2).sum(axis=2) - log_expit(signs * (at @ x.mT)).sum(axis=2))
+
+    for _ in range(_STEPS):
+        wrong = expit(-signs * (weights @ x.mT))
+        fisher = ((answered * wrong * (1 - wrong)) @ squares).reshape(*weights.shape, size) + ridge * np.eye(size)
+        step = np.linalg.solve(fisher, (ridge * weights - (signs * wrong) @ x)[..., None])[..., 0]
+        reach = np.abs(step @ x.mT).max()
+        # A Newton step that moves no logit by more than 1 always lowers a logistic loss.
+        if reach > 1:
+            limit = loss(weights) * (1 + 1e-12)
+            for _ in range(_HALVINGS):
+                if not (worse := loss(weights - step) > limit).any():
+                    break
+                step[worse] /= 2
+        weights = weights - step
+        if reach < 1e-4:
+            break
+    return weights, fisher

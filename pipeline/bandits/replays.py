@@ -1,0 +1,119 @@
+"""Replay: run a policy down a shuffled log, keeping only the students for whom it picks the logged action."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.bandits.estimates import CURVE_POINTS, Curve, Estimate, Outcome, resampled_counts
+from pipeline.bandits.policies import Recipe
+from pipeline.bandits.policy import AnyPolicy, as_signs
+from pipeline.bandits.trial import Trial
+from pipeline.compiled import Array
+from pipeline.errors import UserError
+
+_ORDER_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Replay(Outcome):
+    """`matched` is the mean number of students kept in a shuffle, which is the size of the class it stands for."""
+
+    matched: float
+    shuffles: int
+    curve: Curve
+
+    def as_json(self) -> dict[str, object]:
+        return {**super().as_json(), "matched": self.matched, "shuffles": self.shuffles, "curve": self.curve.as_json()}
+
+
+def require_uniform(trial: Trial) -> None:
+    if reason := trial.why_not_uniform():
+        raise UserError(f"Replay needs a log whose actions were uniformly random, but {reason}.")
+
+
+def replay(trial: Trial, recipe: Recipe, shuffles: int | None = None, resamples: int = 100, seed: int = 0) -> Replay:
+    """Estimate the credit that a policy earns while it learns. The log must be uniformly random.
+
+    Shuffles add no evidence, so the intervals come from replaying `resamples` resamples of the students. The default
+    is 2,000 shuffles up to 100 students, and falls to 200 at 1,000.
+    """
+    require_uniform(trial)
+    shuffles = shuffles or int(np.clip(200_000 // len(trial), 200, 2000))
+    if shuffles < 1 or resamples < 2:
+        raise UserError("Replay needs at least 1 shuffle and 2 resamples.")
+    rng = np.random.default_rng(seed)
+    copies = np.array([resampled_counts(len(trial), rng) for _ in range(resamples)])
+    totals = shuffled_totals(trial, recipe, np.ones((1, len(trial)), int), shuffles, rng)[0]
+    redrawn = shuffled_totals(trial, recipe, copies, max(shuffles // 100, 8), rng)
+    whole, whole_redrawn = totals.sum(axis=-1), redrawn.sum(axis=-1)
+    matched = float(whole[:, 1].mean())
+    # Averaging over shuffles scores most students some of the time, so the estimate rests on more than `matched`.
+    students = (matched + len(trial)) / 2
+    random = copies @ trial.reward / len(trial)
+    credit = _estimate(whole, whole_redrawn, students)
+    gain = _estimate(whole, whole_redrawn, students, trial.reward.mean(), random)
+    points = np.flatnonzero(totals[:, 1, :-1].any(axis=0))
+    trained = [float(np.mean(np.flatnonzero(_curve_bins(trial) == point))) for point in points]
+    curve = Curve(trained, [_estimate(totals[..., point], redrawn[..., point], students) for point in points])
+    return Replay(credit, gain, matched, shuffles, curve)
+
+
+def shuffled_totals(trial: Trial, recipe: Recipe, copies: Array, shuffles: int, rng: np.random.Generator) -> Array:
+    """Replay `shuffles` orders of each row of `copies`, which says how many copies of each student there are.
+
+    Returns (rows, shuffles, 2, points + 1): the credit and the count of matched students at each point of the curve,
+    and last of those beyond it.
+    """
+    totals = np.zeros((len(copies) * shuffles, 2, CURVE_POINTS + 1))
+    for batch, policy in recipe.batches(trial.problem, len(totals), rng, most=_ORDER_CELLS // len(trial)):
+        orders = rng.permuted(np.tile(np.arange(len(trial)), (policy.runs, 1)), axis=1)
+        totals[batch] = play(trial, policy, orders, copies[np.arange(batch.start, batch.stop) // shuffles])
+    return totals.reshape(len(copies), shuffles, 2, -1)
+
+
+def play(trial: Trial, policy: AnyPolicy, orders: Array, copies: Array) -> Array:
+    """Take each copy of `policy` down its own row of `orders`.
+
+    A student's copies arrive together, and all are scored before any is trained on.
+    """
+    contexts, signs, reward = policy.prepare(trial.contexts), as_signs(trial.answers, trial.problem), trial.reward
+    bins, everyone = _curve_bins(trial), np.arange(policy.runs)
+    totals, trained = np.zeros((policy.runs, 2, CURVE_POINTS + 1)), np.zeros(policy.runs, int)
+    for turn, students in enumerate(orders.T):
+        counts = copies[everyone, students]
+        if not len(runs := np.flatnonzero(counts)):
+            continue
+        # The policy plans for the students that it will meet: one in `actions` of those who are left.
+        picked = policy.pick(runs, contexts[students[runs]], (len(trial) - turn - 1) / len(trial.actions))
+        runs = runs[picked == trial.action[students[runs]]]
+        points = bins.take(trained[runs], mode="clip")
+        totals[runs, 0, points] += counts[runs] * reward[students[runs]]
+        totals[runs, 1, points] += counts[runs]
+        trained[runs] += counts[runs]
+        for copy in range(counts[runs].max(initial=0)):
+            runs = runs[counts[runs] > copy]
+            policy.learn(runs, contexts[students[runs]], trial.action[students[runs]], signs[students[runs]])
+    return totals
+
+
+def _curve_bins(trial: Trial) -> Array:
+    """The curve's point for each number of students trained on. It ends where a typical shuffle does."""
+    reach = len(trial) // len(trial.actions)
+    trained = np.arange(len(trial) + 1)
+    return np.where(trained < reach, trained * min(CURVE_POINTS, reach) // reach, CURVE_POINTS)
+
+
+def _estimate(
+    totals: Array, redrawn: Array, students: float, baseline: float = 0.0, redrawn_baseline: Array | float = 0.0
+) -> Estimate:
+    """Credit per matched student, less a baseline. `totals` is (shuffles, 2); `redrawn` has those of each resample."""
+    (credit, count), mean_count = totals.sum(axis=0), redrawn[..., 1].mean()
+    if not count or not mean_count:
+        return Estimate(np.nan, np.nan, students)
+    excess = redrawn[..., 0] - np.reshape(redrawn_baseline, (-1, 1)) * redrawn[..., 1]
+    influence = (excess - excess.mean() / mean_count * redrawn[..., 1]) / mean_count
+    # A resample has few shuffles. Their noise is swapped for that of the many shuffles behind the estimate itself.
+    by_shuffle = influence.var(axis=1, ddof=1).mean()
+    by_student = influence.mean(axis=1).var(ddof=1)
+    by_student = max(by_student - by_shuffle / redrawn.shape[1], by_student / 10)
+    return Estimate(float(credit / count - baseline), float(np.sqrt(by_student + by_shuffle / len(totals))), students)

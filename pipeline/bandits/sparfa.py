@@ -1,0 +1,224 @@
+"""SPARFA: sparse factor analysis of an assessment, which gives each student's concept knowledge.
+
+P(correct) = link(loadings[question] . knowledge[student] + easiness[question]), with sparse non-negative loadings.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+from scipy.special import expit, log_expit, log_ndtr, ndtr
+
+from pipeline.bandits.policy import Contexts
+from pipeline.bandits.probit import mills
+from pipeline.compiled import Array
+from pipeline.config.params import Settings
+from pipeline.errors import UserError
+
+_INNER_STEPS = 10
+_SETTLED = 1e-4
+_EASINESS_PENALTY = 0.05
+_SPARSITIES = (0.005, 0.015, 0.04, 0.07, 0.1)
+_HELD_OUT = 0.15
+
+
+@dataclass(frozen=True)
+class Link:
+    """Functions of the signed logit: the log likelihood, its slope, and the Fisher information."""
+
+    chance: Callable[[Array], Array]
+    log_chance: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    information: Callable[[Array], Array]
+    most_curved: float
+
+
+LINKS = {
+    "probit": Link(ndtr, log_ndtr, mills, lambda z: mills(z) * mills(-z), 1.0),
+    "logit": Link(expit, log_expit, lambda z: expit(-z), lambda z: expit(z) * expit(-z), 0.25),
+}
+
+
+class SparfaSettings(Settings):
+    concepts: int = Field(3, ge=1, le=50)
+    link: Literal["probit", "logit"] = "probit"
+    sparsity: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The L1 penalty on loadings. By default it is chosen on held-out answers."""
+    ridge: float = Field(1e-4, ge=0, allow_inf_nan=False)
+    """The L2 penalty on loadings."""
+    precision: float = Field(1.0, gt=0, allow_inf_nan=False)
+    """The L2 penalty on knowledge: one over its prior variance."""
+    restarts: int = Field(3, ge=1, le=100)
+    rounds: int = Field(60, ge=1, le=10_000)
+    """The most alternations between students and questions."""
+    seed: int = Field(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Answers as (student, question, sign) triples, seen from either side. `shape` counts `owner`s and `other`s."""
+
+    owner: Array
+    other: Array
+    signs: Array
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, student: Array, question: Array, correct: Array, questions: int | None = None) -> "Answers":
+        student, question, correct = map(np.asarray, (student, question, correct))
+        if not len(correct) or not np.isin(correct, (0, 1)).all():
+            raise UserError("SPARFA needs at least one answer, and each must be 1 or 0.")
+        return cls(student, question, 2.0 * correct - 1, (student.max() + 1, questions or question.max() + 1))
+
+    def __getitem__(self, rows: Array) -> "Answers":
+        return Answers(self.owner[rows], self.other[rows], self.signs[rows], self.shape)
+
+    @cached_property
+    def flipped(self) -> "Answers":
+        return Answers(self.other, self.owner, self.signs, (self.shape[1], self.shape[0]))
+
+    @cached_property
+    def _pattern(self) -> tuple[Array, Array, Array]:
+        order = np.argsort(self.owner, kind="stable")
+        return order, self.other[order], np.searchsorted(self.owner[order], np.arange(self.shape[0] + 1))
+
+    def margins(self, own: Array, fixed: Array) -> Array:
+        return np.asarray(self.signs * np.einsum("nk,nk->n", own.take(self.owner, 0), fixed.take(self.other, 0)))
+
+    def totals(self, weights: Array, fixed: Array) -> Array:
+        """For each owner, the sum over its answers of weight x the other side's row."""
+        order, columns, starts = self._pattern
+        return np.asarray(csr_array((weights[order], columns, starts), shape=self.shape) @ fixed)
+
+    def grams(self, weights: Array, fixed: Array) -> Array:
+        """For each owner, the sum over its answers of weight x the outer product of the other side's row."""
+        return np.stack([self.totals(weights, fixed * column[:, None]) for column in fixed.T], axis=1)
+
+
+@dataclass(frozen=True)
+class Sparfa:
+    """A fitted assessment. `objective` is its value after each round, and `settings` holds the sparsity used."""
+
+    loadings: Array
+    easiness: Array
+    knowledge: Array
+    objective: list[float]
+    settings: SparfaSettings
+
+    def contexts(self, student: Array, question: Array, correct: Array) -> Contexts:
+        """The knowledge of any students, with its covariance from the Fisher information."""
+        return self.measure(Answers.of(student, question, correct, len(self.easiness)))
+
+    def measure(self, answers: Answers) -> Contexts:
+        start = _with_ones(np.zeros((answers.shape[0], self.settings.concepts)))
+        knowledge = _fit_students(answers, start, self._questions, self.settings, steps=20 * _INNER_STEPS)
+        information = LINKS[self.settings.link].information(answers.margins(knowledge, self._questions))
+        fisher = answers.grams(information, self.loadings) + self.settings.precision * np.eye(self.settings.concepts)
+        return Contexts(knowledge[:, :-1], np.linalg.inv(fisher))
+
+    def predict(self, contexts: Contexts, student: Array, question: Array) -> Array:
+        """The chance that each `student` answers `question` correctly, averaged over their uncertain knowledge."""
+        loadings, link = self.loadings[question], LINKS[self.settings.link]
+        logit = np.einsum("nk,nk->n", loadings, contexts.mean[student]) + self.easiness[question]
+        variance = np.einsum("ni,nij,nj->n", loadings, contexts.covariance[student], loadings)
+        return link.chance(logit / np.sqrt(1 + variance * (1 if self.settings.link == "probit" else np.pi / 8)))
+
+    @property
+    def _questions(self) -> Array:
+        return np.column_stack([self.loadings, self.easiness])
+
+
+def fit_sparfa(student: Array, question: Array, correct: Array, settings: SparfaSettings | None = None) -> Sparfa:
+    """Fit SPARFA to answers whose students and questions are numbered from 0, keeping the best of several starts."""
+    settings, answers = settings or SparfaSettings(), Answers.of(student, question, correct)
+    rng = np.random.default_rng(settings.seed)
+    if settings.sparsity is None:
+        settings = settings.model_copy(update={"sparsity": _choose_sparsity(answers, settings, rng)})
+    return min((_fit(answers, settings, rng) for _ in range(settings.restarts)), key=lambda fit: fit.objective[-1])
+
+
+def _choose_sparsity(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -> float:
+    """The penalty with the best held-out likelihood, among multiples of the typical question's answer count."""
+    held = rng.random(len(answers.signs)) < _HELD_OUT
+    scale = len(held) / answers.shape[1] * np.sqrt(LINKS[settings.link].most_curved * settings.precision)
+    if held.all() or not held.any():
+        return float(scale * _SPARSITIES[-1])
+    known, hidden = answers[~held], answers[held]
+
+    def loss(share: float) -> float:
+        fit = _fit(known, settings.model_copy(update={"sparsity": share * scale * (1 - _HELD_OUT)}), rng)
+        chance = fit.predict(fit.measure(known), hidden.owner, hidden.other)
+        return float(-np.log(np.where(hidden.signs > 0, chance, 1 - chance) + 1e-12).mean())
+
+    return float(scale * min(_SPARSITIES, key=loss))
+
+
+def _fit(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -> Sparfa:
+    link, concepts = LINKS[settings.link], settings.concepts
+    students = _with_ones(np.zeros((answers.shape[0], concepts)))
+    questions = np.column_stack(
+        [rng.exponential(1 / concepts, (answers.shape[1], concepts)), np.zeros(answers.shape[1])]
+    )
+    l1 = np.array([settings.sparsity or 0.0] * concepts + [0.0])
+    # The slight penalty on easiness keeps it finite for a question that everyone answers alike.
+    l2 = np.array([settings.ridge] * concepts + [_EASINESS_PENALTY])
+    lowest = np.array([0.0] * concepts + [-np.inf])
+    objective: list[float] = []
+    for _ in range(settings.rounds):
+        students = _fit_students(answers, students, questions, settings, _INNER_STEPS)
+        questions, losses = _fista(answers.flipped, questions, students, link, _Penalty(l1, l2, lowest), _INNER_STEPS)
+        objective.append(float(losses.sum() + settings.precision / 2 * (students[:, :-1] ** 2).sum()))
+        if len(objective) > 1 and objective[-2] - objective[-1] < _SETTLED * objective[-1]:
+            break
+    order = np.argsort(-questions[:, :-1].sum(axis=0), kind="stable")
+    return Sparfa(questions[:, order], questions[:, -1], students[:, order], objective, settings)
+
+
+def _fit_students(answers: Answers, start: Array, questions: Array, settings: SparfaSettings, steps: int) -> Array:
+    size = settings.concepts
+    # The last coordinate carries easiness, so it is held at 1.
+    lowest, highest = np.array([-np.inf] * size + [1.0]), np.array([np.inf] * size + [1.0])
+    penalty = _Penalty(np.zeros(size + 1), np.array([settings.precision] * size + [0.0]), lowest, highest)
+    return _fista(answers, start, questions, LINKS[settings.link], penalty, steps)[0]
+
+
+@dataclass(frozen=True)
+class _Penalty:
+    """Per-coordinate penalties and bounds. Only coordinates that cannot be negative have an `l1`."""
+
+    l1: Array
+    l2: Array
+    lowest: Array
+    highest: Array | float = np.inf
+
+
+def _fista(
+    answers: Answers, start: Array, fixed: Array, link: Link, penalty: _Penalty, steps: int
+) -> tuple[Array, Array]:
+    """Improve every row of `start` at once, and give each row's loss. A row that ends up worse takes its first step."""
+
+    def loss(at: Array) -> Array:
+        misfit = np.bincount(answers.owner, -link.log_chance(answers.margins(at, fixed)), len(at))
+        return np.asarray(misfit + at @ penalty.l1 + at**2 @ penalty.l2 / 2)
+
+    free = fixed[:, penalty.lowest < penalty.highest]
+    largest = np.linalg.eigvalsh(answers.grams(np.ones(len(answers.signs)), free))[:, -1:]
+    size = 1 / np.maximum(link.most_curved * largest, 1e-9)
+    point, ahead, first = start, start, start
+    for step in range(steps):
+        pull = answers.totals(answers.signs * link.slope(answers.margins(ahead, fixed)), fixed)
+        moved = ((ahead + size * (pull - penalty.l1)) / (1 + size * penalty.l2)).clip(penalty.lowest, penalty.highest)
+        # Momentum is dropped in a row where it points uphill.
+        downhill = ((ahead - moved) * (moved - point)).sum(axis=1, keepdims=True) <= 0
+        point, ahead = moved, moved + downhill * step / (step + 3) * (moved - point)
+        first = first if step else moved
+    losses, first_losses = loss(point), loss(first)
+    return np.where((losses <= first_losses)[:, None], point, first), np.minimum(losses, first_losses)
+
+
+def _with_ones(knowledge: Array) -> Array:
+    return np.column_stack([knowledge, np.ones(len(knowledge))])
