@@ -10,11 +10,9 @@ from pipeline.featurize.family import State
 from pipeline.featurize.similarity import nearest, over_similar_students, parts_of, residual_matrix
 from pipeline.featurize.view import View
 
-from ._encoding import shift
+from ._encoding import shifts_by_likeness
 
 PROTOCOLS = ("completion",)
-
-_KINDS = ("loosely", "closely", "tightly", "in_results")
 
 
 class Params(Settings):
@@ -41,13 +39,10 @@ def transform(rows: pl.DataFrame, state: State, params: Params) -> pl.DataFrame:
     own = parts_of(residual_matrix(view, owner, (count, n_questions)))
     ids = np.minimum(np.unique(view.student), len(sizes))
     near = nearest(own, ids, state["questions"], sizes, params.neighbours, params.budget)
-    relative = near.cosine / (near.cosine.max(axis=1, keepdims=True) + 1e-6)
-    weights = np.stack([near.cosine**2, relative**6, relative**24, near.agreement], axis=2)
-    sums, scratch = (np.zeros((size, len(_KINDS), 2), np.float32) for size in (len(view.wanted), n_questions + 1))
+    weights = near.weights()
+    sums, scratch = (np.zeros((size, weights.shape[2], 2), np.float32) for size in (len(view.wanted), n_questions + 1))
     asked = (owner[view.wanted], np.minimum(view.question[view.wanted], n_questions))
     over_similar_students(
         *asked, near.found, weights, others["starts"], others["members"], others["values"], scratch, sums
     )
-    shifts = shift(sums, 2.0)
-    columns = {f"similar_students_{kind}": shifts[:, number] for number, kind in enumerate(_KINDS)}
-    return view.frame(columns | {"similar_students_weight": sums[:, 1, 1]})
+    return view.frame(shifts_by_likeness("similar_students", sums, 2.0))

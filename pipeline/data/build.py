@@ -73,6 +73,9 @@ def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -
     if tree.lines and "tags" in ids:
         _note_unlisted(answers.frame, ids["tags"], tree, notes)
     rows = answers.frame.select(layout.columns)
+    if "answer_id" in answers.frame and not {"time", "order"} & set(layout.columns):
+        # Nothing else can tell a stored answer that is given again, at scoring time, from a repeat attempt.
+        rows = rows.with_columns(answers.frame["answer_id"].cast(pl.String))
     stored |= {column: owner.frame for column, owner in owners.items()}
     return Built(Log(rows, catalog), RowReader.after(rows, catalog, layout, parser, stored), notes)
 

@@ -179,6 +179,8 @@ class RowReader:
         if {"option", "key"} <= set(rows.columns):
             rows, _ = grade(rows)
         columns = rows.to_dict()
+        if "answer_id" in columns.keys() & self.recipe.dtypes:
+            columns["answer_id"] = columns["answer_id"].cast(pl.String)
         if start is not None and "correct" in columns and columns["correct"].null_count() < rows.height:
             columns["order"] = pl.Series(np.arange(start, start + rows.height, dtype=np.float64))
         return pl.DataFrame(

@@ -21,6 +21,11 @@ class Neighbours:
     cosine: Array
     agreement: Array
 
+    def weights(self) -> Array:
+        """Queries x k x kinds: three that favour the closest ever more, then the agreement and its size."""
+        relative = self.cosine / (self.cosine.max(axis=1, keepdims=True) + 1e-6)
+        return np.stack([self.cosine**2, relative**4, relative**12, self.agreement, np.abs(self.agreement)], axis=2)
+
 
 def residual_matrix(view: View, owner: Array, shape: tuple[int, int]) -> csr_array:
     """Owner x question, holding each pair's standardised residual. Repeat attempts are pooled."""
@@ -119,44 +124,33 @@ def _search(
 
 @kernel
 def over_similar_questions(
-    student: Array,
-    moment: Array,
-    question: Array,
-    values: Array,
-    wanted: Array,
-    found: Array,
-    weights: Array,
-    out: Array,
-) -> None:
+    student: Array, moment: Array, question: Array, values: Array, wanted: Array, found: Array, weights: Array,
+    sums: Array, out: Array,
+) -> None:  # fmt: skip
     """Sum the student's `values` on each wanted row's neighbouring questions, once for each kind of weight.
 
-    A row sees the moments before its own, or, where every moment is negative, all of the student's rows.
+    A row sees the moments before its own or, where moments are negative, all of the student's rows. `sums` is scratch
+    space, with a row for each question.
     """
-    sums, added, cleared = np.zeros((len(found), 2), np.float32), 0, 0
+    owner, added = np.full(len(found), -1), 0
     for place in range(len(wanted)):
         row = wanted[place]
-        while cleared < added and student[cleared] != student[row]:
-            if question[cleared] < len(found):
-                sums[question[cleared], 0] = sums[question[cleared], 1] = 0
-            cleared += 1
-        while student[added if added < len(student) else row] < student[row]:
+        while added < len(student) and student[added] <= student[row]:
+            if student[added] == student[row] and 0 <= moment[row] <= moment[added]:
+                break
+            met = question[added]
+            if student[added] == student[row] and met < len(found):
+                for column in range(values.shape[1]):
+                    sums[met, column] = values[added, column] + (sums[met, column] if owner[met] == student[row] else 0)
+                owner[met] = student[row]
             added += 1
-            cleared = added
-        while (
-            added < len(student) and student[added] == student[row] and (moment[added] < moment[row] or moment[row] < 0)
-        ):
-            if question[added] < len(found):
-                sums[question[added], 0] += values[added, 0]
-                sums[question[added], 1] += values[added, 1]
-            added += 1
-        if question[row] < len(found):
-            for rank in range(found.shape[1]):
-                other = found[question[row], rank]
-                if other >= 0 and sums[other, 1] > 0:
-                    for kind in range(weights.shape[2]):
-                        weight = weights[question[row], rank, kind]
-                        out[place, kind, 0] += weight * sums[other, 0]
-                        out[place, kind, 1] += abs(weight) * sums[other, 1]
+        for rank in range(found.shape[1] if question[row] < len(found) else 0):
+            other = found[question[row], rank]
+            if other >= 0 and owner[other] == student[row]:
+                for kind in range(weights.shape[2]):
+                    weight = weights[question[row], rank, kind]
+                    for column in range(values.shape[1]):
+                        out[place, kind, column] += weight * sums[other, column]
 
 
 @kernel
@@ -187,7 +181,7 @@ def over_similar_students(
                         for kind in range(weights.shape[2]):
                             weight = weights[owner[first], rank, kind]
                             sums[members[at], kind, 0] += weight * values[at]
-                            sums[members[at], kind, 1] += abs(weight)
+                            sums[members[at], kind, 1] += weight
         for row in range(first, last):
             for kind in range(weights.shape[2]):
                 out[row, kind, 0], out[row, kind, 1] = sums[question[row], kind, 0], sums[question[row], kind, 1]

@@ -12,6 +12,8 @@ from scipy.sparse import csr_array, eye_array, hstack, kron
 
 from pipeline.compiled import Array
 
+_SMOOTHING = 5
+
 
 def learn_keys(answers: pl.DataFrame, n_questions: int) -> Array:
     """Each question's correct option, or -1: the commonest one stated, or else chosen in a right answer."""
@@ -21,6 +23,14 @@ def learn_keys(answers: pl.DataFrame, n_questions: int) -> Array:
     cells = votes["question"].to_numpy().astype(np.int64) * width + votes["vote"].to_numpy()
     counts = np.bincount(cells, minlength=n_questions * width).reshape(n_questions, width)
     return np.where(counts.any(axis=1), counts.argmax(axis=1), -1).astype(np.int8)
+
+
+def label_shares(question: Array, label: Array, n_questions: int, n_labels: int) -> Array:
+    """Questions x labels: the smoothed share of each label. A label of -1 is not counted."""
+    cells = (question.astype(np.int64) * n_labels + label)[label >= 0]
+    counts = np.bincount(cells, minlength=n_questions * n_labels).reshape(n_questions, n_labels)
+    overall = (counts.sum(axis=0) + 1) / (counts.sum() + n_labels)
+    return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=1, keepdims=True) + _SMOOTHING))
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,24 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import matplotlib as mpl
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from pipeline.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
 @contextmanager
-def chart(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 3.6)) -> Iterator[Axes]:
+def chart(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 3.6)) -> Iterator["Axes"]:
     """Axes in the house style. Inside the block, `$` in a label is plain text."""
+    import matplotlib as mpl
+    from matplotlib.figure import Figure
+
     with mpl.rc_context(
         {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
     ):
@@ -27,8 +31,10 @@ def chart(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 3.6)) ->
         yield axes
 
 
-def embed(axes: Axes) -> str:
+def embed(axes: "Axes") -> str:
     """The chart as the `src` of an image. Call it inside the `chart` block."""
+    import matplotlib as mpl
+
     figure, buffer = axes.get_figure(root=True), io.BytesIO()
     assert figure is not None
     with mpl.rc_context({"svg.hashsalt": "chalkboost", "svg.fonttype": "none"}):

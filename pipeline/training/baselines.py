@@ -9,12 +9,12 @@ from pipeline.data.split import HOLDOUT
 from pipeline.engine.task import Context
 from pipeline.featurize.tasks import load_blocks
 from pipeline.featurize.view import View
+from pipeline.latent.choices import label_shares
 from pipeline.latent.design import Design, Slot
 from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
 from pipeline.latent.online import STEADY, run_filter
 
 BASELINES = "baselines.npz"
-_SMOOTHING = 5
 
 
 def predict_holdout(context: Context) -> None:
@@ -25,20 +25,13 @@ def predict_holdout(context: Context) -> None:
     train, view = View(answers.filter(blocks.train)), View(answers)
     holdout, n_questions = blocks.described & (blocks.role == HOLDOUT), log.catalog.size("question")
     question = view.question[holdout]
-    found = {"question_mean": logit(_shares(train.question, train.correct, n_questions, 2)[question, 1])}
+    found = {"question_mean": logit(label_shares(train.question, train.correct, n_questions, 2)[question, 1])}
     found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train, n_questions)[holdout]
     if "option" in answers:
-        found["option_shares"] = _shares(train.question, train.ints("option"), n_questions, log.catalog.size("option"))[
-            question
-        ]
+        found["option_shares"] = label_shares(
+            train.question, train.ints("option"), n_questions, log.catalog.size("option")
+        )[question]
     np.savez(context.out / BASELINES, allow_pickle=False, **found)
-
-
-def _shares(question: Array, label: Array, n_questions: int, n_labels: int) -> Array:
-    cells = (question.astype(np.int64) * n_labels + label)[label >= 0]
-    counts = np.bincount(cells, minlength=n_questions * n_labels).reshape(n_questions, n_labels)
-    overall = (counts.sum(axis=0) + 1) / (counts.sum() + n_labels)
-    return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=1, keepdims=True) + _SMOOTHING))
 
 
 def _rasch(train: View, view: View, visible: Array | None, n_questions: int) -> Array:

@@ -60,9 +60,6 @@ class SavedModel:
         }
         self._questions = load_state(folder / "questions")
 
-    def predict(self, rows: Table, history: Table | None = None) -> pl.DataFrame:
-        return self.score(rows, history)[1]
-
     def score(
         self, rows: Table, history: Table | None = None, progress: Callable[[int, int], None] = lambda done, total: None
     ) -> tuple[Rows, pl.DataFrame]:

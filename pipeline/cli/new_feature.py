@@ -1,0 +1,56 @@
+"""`chalkboost new-feature`."""
+
+from pathlib import Path
+
+from pipeline.errors import UserError
+from pipeline.planning.kinds import Kinds
+from pipeline.planning.plan import Workspace
+
+_TEMPLATE = '''"""How this question's answers compare with all answers. Edit it into your own feature."""
+
+import polars as pl
+
+from pipeline.config.params import Settings
+
+
+class Params(Settings):
+    """Set these in stages.yaml as `NAME: {smoothing: 20}`, or sweep them."""
+
+    smoothing: float = 10.0
+
+
+def fit(source: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Whatever looks across students goes here. `source` never holds the rows being described, and may be empty."""
+    lead = pl.col("correct") - pl.col("correct").mean()
+    return {"questions": source.with_columns(lead=lead).group_by("question").agg(pl.sum("lead"), answers=pl.len())}
+
+
+def transform(rows: pl.DataFrame, state: dict[str, pl.DataFrame], params: Params) -> pl.DataFrame:
+    """Return `row` and your new columns. `rows` holds whole students, oldest answer first."""
+    joined = rows.join(state["questions"], on="question", how="left")
+    return joined.select("row", NAME=pl.col("lead") / (pl.col("answers") + params.smoothing))
+'''
+
+
+def main(config: Path, name: str, /) -> None:
+    """Write a working feature file, which joins the next run.
+
+    Args:
+        config: The YAML file. The new file goes in features/ beside it.
+        name: The name of the file, its stage and its column.
+    """
+    from keyword import iskeyword
+
+    from pipeline.planning.loading import load
+
+    workspace, name = Workspace(config), name.removesuffix(".py")
+    if not name.isidentifier() or name.startswith("_") or iskeyword(name):
+        raise UserError(f"'{name}' cannot name a feature. Start with a letter, then use letters, digits and _.")
+    path = workspace.root / "features" / f"{name}.py"
+    if path.exists():
+        raise UserError(f"{path} already exists.")
+    if name in {*Kinds(workspace.root).names, *load(workspace.path).config["stages"]}:
+        raise UserError(f"'{name}' is already the name of a stage. Choose another.")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(_TEMPLATE.replace("NAME=", f"{name}_lead=").replace("NAME", name), encoding="utf-8")
+    print(f"Wrote {path}. Edit it, then: chalkboost run {config} && chalkboost compare {config}")

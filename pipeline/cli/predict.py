@@ -1,0 +1,21 @@
+"""`chalkboost predict`."""
+
+from pathlib import Path
+
+from pipeline.cli._scoring import History, Output, refuse_overwriting
+
+
+def main(config: Path, rows: Path, /, *, output: Output, history: History = None) -> None:
+    """Score new rows with the saved model, without retraining.
+
+    Args:
+        config: The YAML file whose outputs/model/ to use, or a model folder.
+        rows: A table with a student and a question on each row.
+    """
+    from pipeline.api import load
+    from pipeline.training.predictions import write_predictions
+
+    refuse_overwriting(output, config, rows, history)
+    predictions = load(config).predict(rows, history)
+    write_predictions(predictions, output)
+    print(f"Wrote {len(predictions):,} predictions to {output}.")

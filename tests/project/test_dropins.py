@@ -1,0 +1,98 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import pipeline
+
+HEADER = "import polars as pl\n"
+
+
+def test_a_new_feature_joins_the_next_run_and_takes_parameters(project, cli):
+    made = project()
+    made.run()
+    assert cli("new-feature", made.config, "mine")[0] == 0
+    ran = made.run()
+    assert {"mine", "meta"} <= ran
+    assert not ran & {"data", "split", "ability", "encodings"}
+    assert "mine_lead" in next((made.outputs / "model").rglob("mine.py")).read_text()
+    assert "mine" in made.run("mine.smoothing=50")
+    assert "Did you mean 'smoothing'" in made.error("--set", "mine.smothing=3")
+    assert "already exists" in made.error("mine", command="new-feature")
+    assert "already the name" in made.error("ability", command="new-feature")
+
+
+def test_shuffled_output_is_aligned_by_row_key(project):
+    student = np.arange(300_000) // 100
+    made = project("", pl.DataFrame({"user_id": student, "item_id": np.arange(300_000) % 997, "correct": student % 2}))
+    body = "    return rows.select('row', twice=pl.col('question') * 2).sample(fraction=1, shuffle=True, seed=0)\n"
+    made.write("features/mine.py", f"{HEADER}LABELS = False\ndef transform(rows):\n{body}")
+    artifacts = pipeline.run(made.config, quiet=True).artifacts
+    question = pl.read_parquet(artifacts["data"] / "answers.parquet")["question"]
+    assert (pl.read_parquet(artifacts["mine"] / "features.parquet")["twice"] == question * 2).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "message"),
+    [
+        ("def transform(rows)\n    pass", 2, "SyntaxError"),
+        ("import nothing_like_this", 2, "ModuleNotFoundError"),
+        ("x = 1", 1, "either transform"),
+        ("def transform(row):\n    pass", 2, "Did you mean 'rows'"),
+        ("def transform(rows):\n    x = 1\n    return rows.select('nope')", 4, "nope"),
+        ("def transform(rows):\n    return rows.select('row', x=1).head(5)", 2, "dropped"),
+        ("def transform(rows):\n    return pl.concat([rows, rows]).select('row', x=1)", 2, "extra rows"),
+        ("def transform(rows):\n    return rows.select(x='question')", 2, "`row` column"),
+        ("def transform(rows):\n    return rows.select('row', 'correct')", 2, "already a column"),
+        ("def transform(rows):\n    return rows.select('row', x=pl.lit('a'))", 2, "'x' is String"),
+        ("def transform(rows):\n    return rows.select('row', x=pl.lit('a', pl.Categorical))", 2, "'x' is Categorical"),
+        ("def transform(rows):\n    return rows.select('row', x=pl.lit('a', pl.Enum(['a'])))", 2, "'x' is Enum"),
+        ("def transform(rows):\n    return rows.select('row', easiness=1)", 2, "'easiness', and so does 'ability'"),
+        ("def fit(source):\n    return {'x': {1, 2}}\ndef transform(rows):\n    pass", 2, "gave a set"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_line(project, body, line, message):
+    made = project()
+    made.write("features/mine.py", HEADER + body + "\n")
+    output = made.error()
+    assert f"mine.py:{line}:" in output
+    assert message in output
+
+
+def test_awkward_names_and_values_reach_every_booster_safely(project):
+    rounds = ", ".join(f"{name}: {{rounds: 3}}" for name in ("lightgbm", "xgboost", "catboost"))
+    made = project(f"  meta: {{models: {{{rounds}, mlp: {{epochs: 1}}, linear: {{}}}}}}\n  stack: {{needs: [meta]}}\n")
+    columns = "(1 / pl.col('question')).alias('te[u,q]:x'), pl.lit(None).alias('^no.*$x'), flag=pl.col('question') > 3"
+    made.write("features/mine.py", f"{HEADER}def transform(rows):\n    return rows.lazy().select('row', {columns})\n")
+    made.run()
+    assert made.predictions()["p_correct"].is_finite().all()
+
+
+def test_a_file_can_be_disabled_or_replace_a_built_in(project, cli):
+    made = project("  broken: {enabled: false}\n  svd: {}\n")
+    made.write("features/broken.py", "raise ValueError")
+    made.write("features/svd.py", "def transform(rows):\n    return rows.select('row', own='question')\n")
+    code, output = cli("run", made.config)
+    assert code == 0
+    assert "replaces the built-in family 'svd'" in output
+
+
+@pytest.mark.parametrize(
+    ("protocol", "stages", "message"),
+    [
+        ("completion", "  target_encoding:\n    keys:\n      - student\n      - qestion\n", ":9: There is no column 'qestion'. Did you mean 'question'?"),
+        ("completion", "  target_encoding: {keys: [correct]}\n", "'correct' is an outcome"),
+        ("completion", "  time: {}\n  target_encoding: {keys: [hour]}\n", "'hour' comes from the stage 'time'"),
+        ("completion", "  residual_encoding: {}\n", "kind `ability`"),
+        ("completion", "  svd: {}\n  meta:\n    models:\n      lightgbm:\n        num_leafs: 3\n  stack: {needs: [meta]}\n", ":10: "),
+        ("completion", "  svd: {}\n  meta: {models: {xgboost: {max_dept: 3}}}\n  stack: {needs: [meta]}\n", "Did you mean 'max_depth'"),
+        ("completion", "  svd: {}\n  meta: {models: {catboost: {dept: 3}}}\n  stack: {needs: [meta]}\n", "Did you mean 'depth'"),
+        ("completion", "  svd: {}\n  meta: {models: [lightgbn]}\n  stack: {needs: [meta]}\n", "Did you mean 'lightgbm'"),
+        ("completion", "  svd: {}\n  meta: {targets: [correct, option]}\n  stack: {needs: [meta]}\n", "no column of chosen options"),
+        ("forecast", "  ability: {}\n  similar_students: {needs: [ability]}\n", "'similar_students' needs the future"),
+        ("forecast", "  time: {}\n  target_encoding: {needs: [time], keys: [next_gap]}\n", "'next_gap' needs the future"),
+    ],
+)  # fmt: skip
+def test_bad_settings_are_refused_before_any_work(project, protocol, stages, message):
+    made = project(stages, protocol=protocol)
+    assert message in made.error()
+    assert not list(made.outputs.rglob("*.parquet"))

@@ -1,0 +1,126 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import pipeline
+
+PLANTED = {
+    "own result changes": ("forecast", "def transform(rows):\n    return rows.select('row', leak='correct')"),
+    "later or simultaneous results change": (
+        "forecast",
+        "def transform(rows):\n    return rows.select('row', leak=pl.col('correct').shift(-1).over('student'))",
+    ),
+    "later or simultaneous answers are removed": (
+        "forecast",
+        "LABELS = False\ndef transform(rows):\n    return rows.select('row', leak=pl.len().over('student'))",
+    ),
+    "which other students are scored": (
+        "completion",
+        "LABELS = False\ndef transform(rows):\n    return rows.select('row', leak=pl.len().over('question'))",
+    ),
+    "tune or holdout labels change": (
+        "forecast",
+        "SEEN = {}\ndef fit(source):\n    return {'size': len(source)}\ndef transform(rows, state):\n"
+        "    SEEN[state['size']] = rows['correct'].sum()\n    return rows.select('row', leak=SEEN[max(SEEN)])",
+    ),
+    "from one run to the next": (
+        "completion",
+        "import random\ndef transform(rows):\n    return rows.select('row', leak=random.random())",
+    ),
+}
+LEAKY_ONE_PASS = """
+def transform(rows):
+    return rows.select('row', leak=pl.col('correct').mean().over('student'))
+crossfit = transform
+"""
+
+
+@pytest.mark.parametrize("problem", PLANTED)
+def test_the_audit_catches_a_planted_leak_when_a_run_first_meets_it(project, problem):
+    protocol, body = PLANTED[problem]
+    made = project("", protocol=protocol)
+    made.write("features/planted.py", f"import polars as pl\n{body}\n")
+    for command in ("run", "check"):
+        output = made.error(command=command)
+        assert "planted.py:" in output
+        assert "column 'leak'" in output
+        assert problem in output
+
+
+def test_the_audit_catches_a_one_pass_form_that_sees_the_rows_own_label(project):
+    made = project("")
+    made.write("features/planted.py", f"import polars as pl\n{LEAKY_ONE_PASS}")
+    assert "column 'leak' changes when the row's own result changes" in made.error()
+
+
+@pytest.mark.parametrize("preset", ["default", "winner"])
+@pytest.mark.parametrize("protocol", ["completion", "forecast"])
+def test_every_built_in_family_passes_the_audit(initialised, cli, preset, protocol):
+    made = initialised("--protocol", protocol, "--preset", preset, answers=1_500)
+    code, output = cli("check", made.config, *(["--set", "ability.calibration_rows=300"] * (preset == "default")))
+    assert code == 0, output
+    assert output.count(" ok") >= 8
+
+
+def test_coin_flips_score_a_half_in_every_tier(initialised, log_of, quick):
+    made = initialised("--protocol", "completion", log=log_of(200, 200, 100, signal=0))
+    made.run(*quick, "split.holdout=0.25")
+    models = made.json("metrics.json")["models"]["correct"]
+    assert {row["tier"] for row in models.values()} == {"baseline", "latent", "select", "meta", "stack"}
+    assert [row["auc"] for row in models.values()] == pytest.approx([0.5] * len(models), abs=0.03)
+
+
+@pytest.mark.parametrize(("protocol", "by"), [("completion", "row"), ("completion", "student"), ("completion", "time"), ("forecast", "student"), ("forecast", "time")])  # fmt: skip
+def test_holdout_labels_change_nothing_that_is_fitted_or_chosen(project, log_of, protocol, by):
+    stages = """\
+  ability: {sweeps: 3, calibration_rows: 300}
+  encodings: {kind: target_encoding}
+  residuals: {kind: residual_encoding, needs: [ability]}
+  svd: {components: 2}
+  select: {top: 8, models: [linear]}
+  meta: {needs: [select], offset: ability, models: {lightgbm: {rounds: 5}}}
+  stack: {needs: [meta], models: [linear]}
+"""
+    log = (
+        log_of()
+        .sort(pl.col("user_id").str.slice(1).cast(int), "timestamp")
+        .with_columns(pl.col("user_id").str.slice(1))
+    )
+    made = project(stages, log, protocol, f"{{by: {by}, folds: 2, blocks: 3}}")
+    first = pipeline.run(made.config, stages=["stack"], quiet=True).artifacts
+    rows = pl.read_parquet(first["rows"] / "rows.parquet").with_columns(time=log["timestamp"].head(-40))
+    holdout = rows["role"] == 2
+    if by == "student":
+        assert rows.group_by("student").agg(pl.col("role").n_unique())["role"].max() == 1
+    if by == "time":
+        assert rows.filter(~holdout)["time"].max() < rows.filter(holdout)["time"].min()
+    log.head(-40).with_columns(pl.col("correct") ^ holdout.cast(int)).write_csv(made.root / "log.csv")
+    second = pipeline.run(made.config, stages=["stack"], quiet=True).artifacts
+    assert (pl.read_parquet(second["rows"] / "rows.parquet")["correct"] != rows["correct"]).equals(holdout)
+    for stage in ("ability", "encodings", "residuals", "svd"):
+        before, after = (pl.read_parquet(run[stage] / "features.parquet").filter(~holdout) for run in (first, second))
+        assert before.equals(after)
+    for stage, name in (("select", "selected.json"), ("stack", "choice.json")):
+        assert (first[stage] / name).read_text() == (second[stage] / name).read_text()
+
+
+def test_a_row_with_several_subjects_stays_one_row_and_never_sees_its_label(project, log_of):
+    lists = (
+        pl.when(pl.col("item_id") % 5 == 0)
+        .then(pl.lit("[]"))
+        .otherwise(pl.format("[3, 32, {}]", 71 + pl.col("skill_id")))
+    )
+    log = log_of().with_columns(pl.col("user_id").str.slice(1), skill_id=lists)
+    made, found = project("  subject_tree: {}\n  subject_svd: {}\n", log), []
+    row = int(np.flatnonzero(log["item_id"] % 5)[7])
+    for flip in (0, 1):
+        log.head(-40).with_columns(pl.col("correct") ^ (pl.int_range(pl.len()) == row).cast(int) * flip).write_csv(
+            made.root / "log.csv"
+        )
+        found.append(
+            pl.read_parquet(pipeline.run(made.config, quiet=True).artifacts["subject_tree"] / "features.parquet")
+        )
+    assert len(found[0]) == len(log) - 40
+    assert found[0]["subjects"].unique().sort().to_list() == [0, 3]
+    assert found[0][row].equals(found[1][row])
+    assert not found[0].equals(found[1])

@@ -1,0 +1,75 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss as reference_loss
+from sklearn.metrics import roc_auc_score
+
+from pipeline.training.examples import Examples, inputs_for, option_probabilities
+from pipeline.training.learners import Batch, Job, adapter
+from pipeline.training.learners.linear import newton
+from pipeline.training.metrics import auc, calibration_error, log_loss
+from pipeline.training.stacking import best_of
+
+
+def noisy(logits, seed=0):
+    return (np.random.default_rng(seed).random(len(logits)) < expit(logits)).astype(np.int8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_metrics_equal_scikit_learns(seed):
+    logits = np.random.default_rng(seed).normal(size=500).round(1)
+    y = noisy(logits, seed)
+    assert auc(y, logits) == pytest.approx(roc_auc_score(y, logits))
+    assert log_loss(y, logits) == pytest.approx(reference_loss(y, expit(logits)))
+
+
+def test_calibration_error_is_the_mean_gap_by_bin():
+    assert calibration_error(np.array([1, 0, 1, 1]), np.array([0.25, 0.25, 0.95, 0.95])) == pytest.approx(0.15)
+
+
+def test_newton_equals_scikit_learns_logistic_regression():
+    x = np.random.default_rng(0).normal(size=(800, 3))
+    y = noisy(x @ [1, -0.5, 0] + 0.3)
+    weights, bias = newton(x, y, np.zeros(800), np.array([2, 2, 2, 0.0]))
+    reference = LogisticRegression(C=0.5, tol=1e-8).fit(x, y)
+    assert [*weights, bias] == pytest.approx([*reference.coef_[0], *reference.intercept_], abs=2e-3)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "catboost", "mlp", "linear", "ridge"])
+def test_each_learner_adds_to_its_offset_and_repeats_exactly(tmp_path, name):
+    random = np.random.default_rng(0)
+    x, offset = random.normal(size=(4_000, 3)).astype(np.float32), random.normal(size=4_000).astype(np.float32)
+    truth = offset + x[:, 0]
+    x[::2, 2] = np.nan
+    y, learner, saved = noisy(truth), adapter(name), []
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        folder.mkdir()
+        parts = (Batch(x[part], y[part], offset[part]) for part in (slice(3_000), slice(3_000, None)))
+        importance = learner.fit(*parts, learner.Params(), Job(folder, ["a", "b", "c"], 0, 1))
+        saved.append([file.read_bytes() for file in folder.iterdir()])
+    predicted = offset + learner.load(folder, 1)(x, offset)
+    assert np.argmax(importance) == 0
+    assert log_loss(y[3_000:], predicted[3_000:]) < log_loss(y[3_000:], truth[3_000:]) + 0.03
+    assert saved[0] == saved[1]
+
+
+def test_options_share_one_column_and_their_probabilities_sum_to_one():
+    features = pl.DataFrame({"x@0": [1, 4], "x@1": [2, 5], "x@2": [3, 6], "y": [7, 8], "_key": [0, 0]})
+    rows = pl.DataFrame({"correct": [0, 0], "option": [2, 1], "key": [1, -1]})
+    examples = Examples.of("option", features, rows, np.arange(2), 3)
+    assert inputs_for("option", features.columns) == ["x@", "y", "option@"]
+    assert examples.matrix(["x@", "y"]).tolist() == [[1, 7], [3, 7], [4, 8], [5, 8], [6, 8]]
+    assert examples.y.tolist() == [0, 1, 0, 1, 0]
+    table = option_probabilities(examples, np.zeros(5), np.array([0.6, 0.6]), rows["key"].to_numpy(), 3)
+    assert table == pytest.approx(np.array([[0.2, 0.6, 0.2], [1 / 3] * 3]))
+
+
+def test_the_latent_model_is_kept_unless_tune_tells_them_apart():
+    truth, student = np.random.default_rng(0).normal(size=3_000), np.arange(3_000) // 10
+    y = noisy(truth)
+    barely = truth + 0.002 * (y - 0.5) + np.random.default_rng(1).normal(0, 0.05, 3_000)
+    assert log_loss(y, barely) < log_loss(y, truth)
+    assert best_of({"latent": truth, "average": barely}, y, student, "latent") == "latent"
+    assert best_of({"latent": truth / 4, "average": truth}, y, student, "latent") == "average"
