@@ -1,5 +1,6 @@
 """Finding a stage's own input file, which the Eedi download may supply."""
 
+from pathlib import Path
 from typing import Any
 
 from pipeline.config.project import Project, Stage
@@ -21,7 +22,7 @@ def given_or_official(stage: Stage[Any], project: Project, key: str, name: str =
     given: str | None = getattr(stage.params, key)
     if given is None:
         return official(project, name) if name else None
-    path = (project.root / given).expanduser()
+    path = project.root / Path(given).expanduser()
     if not path.is_file():
         raise stage.error(f"{path} is not a file.", key)
     return path

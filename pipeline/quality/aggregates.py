@@ -1,0 +1,94 @@
+"""Reading a table with a row of totals for each question."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from pipeline.compiled import Array
+from pipeline.data.archives import Source
+from pipeline.data.cells import Cells
+from pipeline.data.coding import natural_order
+from pipeline.data.headers import simplify
+from pipeline.data.roles import USUAL_NAMES
+from pipeline.data.tables import read_table
+from pipeline.errors import UserError
+from pipeline.quality import columns
+from pipeline.quality.evidence import Evidence
+
+_OPTION_COUNT = r"(?:n|count|num)(?:option|opt|answer|choice)?(\d{1,2}|[a-j])"
+_CONFIDENCE_COUNT = r"nconf(?:idence)?(\d+)"
+_MOST_ANSWERS = 1e12
+
+
+def read_aggregates(source: Source) -> Evidence:
+    cells = Cells(read_table(source, [columns.QUESTION, columns.ANSWERS, columns.CORRECT + columns.SHARE]), source)
+    ids = cells.ids(columns.QUESTION)
+    cells.refuse(columns.QUESTION, ids.is_null(), "is not a question id", "Fill it or remove the row.")
+    cells.refuse(columns.QUESTION, ~ids.is_first_distinct(), "is repeated", "Give one row for each question.")
+    if ids.is_empty():
+        raise UserError(f"{source} has a header but no questions.")
+    answers = _counts(cells, columns.ANSWERS)
+    signals = {"answers": answers, "correct": _correct(cells, answers), **_confidence(cells)}
+    if cells.has(columns.DISCRIMINATION):
+        signals["discrimination"] = cells.numbers(columns.DISCRIMINATION)
+        cells.refuse(columns.DISCRIMINATION, signals["discrimination"].abs() > 1, "is not a correlation, from -1 to 1")
+    table = pl.DataFrame({"question": ids, **signals})
+    headers = _matching(cells, _OPTION_COUNT)
+    options = [option.upper() for option in headers]
+    chosen = np.array([_counts(cells, name, 0) for name in headers.values()], int).reshape(-1, len(ids)).T
+    cells.refuse(columns.ANSWERS, answers < pl.Series(chosen.sum(axis=1)), "is less than the options' counts together")
+    key = _keys(cells, options, chosen, table["correct"].to_numpy())
+    places = {question: place for place, question in enumerate(ids)}
+    order = [places[question] for question in natural_order(ids)]
+    no_bands = np.zeros((*chosen.shape, 0), int)
+    return Evidence(table[order], np.array(options, str), chosen[order], key[order], no_bands, np.zeros(0))
+
+
+def _matching(cells: Cells, pattern: str) -> dict[str, str]:
+    """The headers that fit `pattern`, by what its group caught."""
+    return {found[1]: name for name in cells.frame.columns if (found := re.fullmatch(pattern, simplify(name)))}
+
+
+def _counts(cells: Cells, name: str | tuple[str, ...], blank: int | None = None) -> pl.Series:
+    counts = cells.numbers(name)
+    counts = counts if blank is None else counts.fill_null(blank)
+    unfit = ~counts.is_between(0, _MOST_ANSWERS) | (counts != counts.floor())
+    cells.refuse(name, unfit.fill_null(True), "is not a count", "Give a whole number, 0 or more.")
+    return counts.cast(pl.Int64)
+
+
+def _correct(cells: Cells, answers: pl.Series) -> pl.Series:
+    if cells.has(columns.CORRECT):
+        correct = _counts(cells, columns.CORRECT)
+        cells.refuse(columns.CORRECT, correct > answers, "is more than the question's answers")
+        return correct
+    share = cells.numbers(columns.SHARE)
+    unfit = (~share.is_between(0, 1)).fill_null(True) & (answers > 0)
+    cells.refuse(columns.SHARE, unfit, "is not a share", "Give it from 0 to 1, or with a % sign.")
+    return (share.fill_null(0) * answers).round().cast(pl.Int64)
+
+
+def _confidence(cells: Cells) -> dict[str, pl.Series]:
+    """From a column of means, or from counts of each level such as `n_conf_75`."""
+    found = {}
+    if headers := _matching(cells, _CONFIDENCE_COUNT):
+        counts = np.array([_counts(cells, name, 0) for name in headers.values()])
+        totals = counts.sum(axis=0)
+        mean = np.array(list(headers), float) @ counts / np.where(totals, totals, np.nan)
+        found = {"confidence": pl.Series(mean, nan_to_null=True), "confidence_answers": pl.Series(totals)}
+    elif cells.has(columns.CONFIDENCE_ANSWERS):
+        found["confidence_answers"] = _counts(cells, columns.CONFIDENCE_ANSWERS, 0)
+    return found | ({"confidence": cells.numbers(columns.CONFIDENCE)} if cells.has(columns.CONFIDENCE) else {})
+
+
+def _keys(cells: Cells, options: list[str], chosen: Array, correct: Array) -> Array:
+    """The stated keys, or else an option that was chosen as often as the question was answered right."""
+    if not options:
+        return np.full(len(correct), -1)
+    if cells.has(USUAL_NAMES["key"]):
+        stated = cells.ids(USUAL_NAMES["key"], optional=True).str.to_uppercase()
+        cells.refuse(USUAL_NAMES["key"], ~stated.is_in(options), f"is not one of the options {', '.join(options)}")
+        return np.array([-1 if key is None else options.index(key) for key in stated])
+    fits = chosen == correct[:, None]
+    return np.where(fits.any(axis=1), fits.argmax(axis=1), -1)

@@ -1,0 +1,135 @@
+"""What is known of each question, from raw answers. aggregates.py fills the same shape from a table of totals."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from scipy.special import entr
+
+from pipeline.compiled import Array
+from pipeline.data.log import Log
+from pipeline.quality.responses import keys_of, tally, with_ability
+
+BANDS = 10
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Questions are in the natural order of their ids.
+
+    Attributes:
+        table: `question`, `answers` and `correct`, and where the data gives them `confidence`, `confidence_answers`,
+            `discrimination`, `surprise`, `group_entropy`, `quiz_entropy` and `text`.
+        options: The options' ids. There are none if the data does not record which was chosen.
+        chosen: Question x option counts.
+        key: Each question's correct option, or -1.
+        by_band: Question x option x band of ability counts, weakest first. Only raw answers give any bands.
+        band_ability: The mean ability in each band.
+    """
+
+    table: pl.DataFrame
+    options: Array
+    chosen: Array
+    key: Array
+    by_band: Array
+    band_ability: Array
+
+    def column(self, name: str) -> Array | None:
+        """The column with NaN where it is empty, or None if it holds nothing at all."""
+        if name not in self.table.columns or self.table[name].null_count() == self.table.height:
+            return None
+        return self.table[name].cast(pl.Float64).to_numpy()
+
+    @property
+    def answers(self) -> Array:
+        return self.table["answers"].to_numpy()
+
+    @property
+    def correct(self) -> Array:
+        return self.table["correct"].to_numpy()
+
+    @property
+    def offered(self) -> Array:
+        """Question x option: those chosen here, and those chosen on most questions that have enough answers to tell."""
+        telling = self.chosen.sum(axis=1) >= min(20, self.chosen.sum(axis=1).max())
+        return np.asarray((self.chosen > 0) | ((self.chosen[telling] > 0).mean(axis=0) > 0.5))
+
+    @property
+    def distractors(self) -> Array:
+        """Question x option: the offered wrong options. An unknown key is taken to be the least chosen option."""
+        wrong = self.offered
+        if wrong.size:
+            rarest = np.where(wrong, self.chosen, np.inf).argmin(axis=1)
+            wrong[np.arange(len(wrong)), np.where(self.key >= 0, self.key, rarest)] = False
+        return wrong
+
+    def save(self, folder: Path) -> None:
+        self.table.write_parquet(folder / "evidence.parquet")
+        np.savez(folder / "evidence.npz", **{name: value for name, value in vars(self).items() if name != "table"})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / "evidence.npz") as arrays:
+            return cls(pl.read_parquet(folder / "evidence.parquet", glob=False), **arrays)
+
+
+def binary_entropy(share: Array) -> Array:
+    """In nats."""
+    return np.asarray(entr(share) + entr(1 - share))
+
+
+def from_log(log: Log) -> Evidence:
+    rows, ids = with_ability(log), log.catalog.ids["question"]
+    question, correct, student = (rows[name].to_numpy() for name in ("question", "correct", "student"))
+    answers = np.bincount(question, minlength=len(ids))
+
+    def mean(values: Array) -> Array:
+        return np.asarray(np.bincount(question, values, len(ids)) / np.where(answers, answers, np.nan))
+
+    accuracy = np.bincount(student, correct)[student] / np.bincount(student)[student]
+    ability = rows["ability"].to_numpy()
+    signals = {
+        "surprise": mean(abs(correct - accuracy)),
+        "discrimination": _correlation(mean(ability), mean(ability**2), mean(correct), mean(ability * correct)),
+        **{f"{by}_entropy": _entropy_within(rows, by, len(ids)) for by in ("group", "quiz") if by in rows.columns},
+        **(_confidence(rows, len(ids)) if "confidence" in rows.columns else {}),
+    }
+    counts = {"answers": answers, "correct": np.bincount(question, correct, len(ids)).astype(int)}
+    return _with_options(pl.DataFrame({"question": ids, **counts, **signals}).fill_nan(None), rows, log)
+
+
+def _correlation(ability: Array, square: Array, share: Array, product: Array) -> Array:
+    spread = (square - ability**2) * share * (1 - share)
+    return np.asarray((product - ability * share) / np.sqrt(np.where(spread > 1e-9, spread, np.nan)))
+
+
+def _weighted_mean(question: Array, values: Array, weights: Array, size: int) -> Array:
+    totals = np.bincount(question, weights, size)
+    return np.asarray(np.bincount(question, values * weights, size) / np.where(totals, totals, np.nan))
+
+
+def _entropy_within(rows: pl.DataFrame, by: str, size: int) -> Array:
+    """The answer-weighted mean of the entropy of right and wrong within each class or quiz."""
+    cells = rows.drop_nulls(by).group_by("question", by).agg(pl.len(), pl.col("correct").sum()).sort("question", by)
+    question, answers, correct = (cells[name].to_numpy().astype(int) for name in ("question", "len", "correct"))
+    return _weighted_mean(question, binary_entropy(correct / answers), answers, size)
+
+
+def _confidence(rows: pl.DataFrame, size: int) -> dict[str, Array]:
+    question, confidence = (column.to_numpy() for column in rows["question", "confidence"].drop_nulls())
+    mean = _weighted_mean(question, confidence, np.ones(len(question)), size)
+    return {"confidence": mean, "confidence_answers": np.bincount(question, minlength=size)}
+
+
+def _with_options(table: pl.DataFrame, rows: pl.DataFrame, log: Log) -> Evidence:
+    if "option" not in rows.columns or rows["option"].null_count() == rows.height:
+        none = np.zeros((table.height, 0, 0), int)
+        return Evidence(table, np.array([], str), none.sum(axis=2), np.full(table.height, -1), none, np.zeros(0))
+    options = np.array(log.catalog.ids["option"].to_list(), str)
+    question, option, ability = (part.to_numpy() for part in rows["question", "option", "ability"].drop_nulls())
+    band = np.searchsorted(np.quantile(ability, np.arange(1, BANDS) / BANDS), ability)
+    by_band = tally((table.height, len(options), BANDS), question, option, band)
+    centres = np.nan_to_num(_weighted_mean(band, ability, np.ones(len(band)), BANDS))
+    return Evidence(table, options, by_band.sum(axis=2), keys_of(rows, table.height, len(options)), by_band, centres)

@@ -1,0 +1,101 @@
+"""Wrong options, on different questions, that the same students pick beyond what their ability explains.
+
+Only the choice *among* wrong options is used, so being weak at a topic is not mistaken for a misconception. Options
+are clustered within a topic, and a cluster is kept only if it is far stronger than the best found in shuffled answers.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from pipeline.compiled import Array
+from pipeline.data.log import Log
+from pipeline.quality.clusters import cluster
+from pipeline.quality.responses import tally, with_ability
+from pipeline.quality.topics import topics_of
+
+# The variance, in log odds, of students' leaning to a misconception that the search is tuned to.
+_LEANING = 0.4
+_SHUFFLES, _DEVIATIONS = 8, 3.5
+_FEWEST_PICKS = 3
+_NEVER = -1e3
+_SCHEMA = dict.fromkeys(["cluster", "question", "option", "picks"], pl.Int64) | {"support": pl.Float64}
+
+
+def find_misconceptions(
+    log: Log, seed: int = 0, progress: Callable[[int, int], None] = lambda *_: None
+) -> pl.DataFrame:
+    """A row for each clustered option: `cluster` (1 is the strongest), `question`, `option`, `picks` and `support`."""
+    wrong = with_ability(log).filter(pl.col("correct") == 0).drop_nulls("option").sort("question", "student")
+    rng, found = np.random.default_rng(seed), []
+    if wrong.height:
+        student, question, option = (wrong[name].to_numpy().astype(int) for name in ("student", "question", "option"))
+        picks = tally((log.catalog.size("question"), log.catalog.size("option")), question, option)
+        chances = _expected(student, question, option, wrong["ability"].to_numpy(), picks)
+        topic = topics_of(log.catalog, student, question)[question]
+        order = np.argsort(topic, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(topic[order])) + 1)
+        for done, rows in enumerate(parts, 1):
+            found += _in_topic(student[rows], question[rows], option[rows], chances[rows], picks, rng)
+            progress(done, len(parts))
+    found.sort(key=lambda members: -sum(member[-1] for member in members))
+    table = [(number, *member) for number, members in enumerate(found, 1) for member in members]
+    return pl.DataFrame(table, _SCHEMA, orient="row").sort("cluster", -pl.col("support"), "question")
+
+
+def _expected(student: Array, question: Array, option: Array, ability: Array, picks: Array) -> Array:
+    """Each wrong answer's chances of each option: from the question, ability, and the student's taste for a letter."""
+    chosen = option[:, None] == np.arange(picks.shape[1])
+    logits = np.log(np.where(picks > 0, picks, 1e-30), dtype=np.float32)[question]
+    ones = np.ones(len(student))
+    factors = [(question, ability, 0.1), (question, ones, 100.0), (student, ones, 0.1)]
+    effects = [np.zeros((codes.max() + 1, picks.shape[1])) for codes, _, _ in factors]
+    for _ in range(4):
+        for effect, (codes, values, variance) in zip(effects, factors, strict=True):
+            chances, design = softmax(logits, axis=1), csr_array((values, (np.arange(len(codes)), codes)))
+            gradient = design.T @ (chosen - chances) - effect / variance
+            step = 0.6 * gradient / (design.power(2).T @ (chances * (1 - chances)) + 1 / variance)
+            effect += step
+            logits += design @ step
+    return np.asarray(softmax(logits, axis=1))
+
+
+def _in_topic(
+    student: Array, question: Array, option: Array, chances: Array, picks: Array, rng: Generator
+) -> Iterator[list[tuple[int, int, int, float]]]:
+    """Each cluster's members. The rows are sorted by question."""
+    questions, local = np.unique(question, return_inverse=True)
+    usable = (picks[questions] >= _FEWEST_PICKS) & (np.count_nonzero(picks[questions], axis=1) > 1)[:, None]
+    node_question, node_option = np.nonzero(usable)
+    if len(set(node_question)) < 2:
+        return
+    row, column = np.nonzero(usable[local])
+    node = (np.cumsum(usable) - 1).reshape(usable.shape)[local[row], column]
+    owner = np.unique(student, return_inverse=True)[1]
+    residual, variance = ((option[row] == column) - chances[row, column]), (chances * (1 - chances))[row, column]
+    siblings = node_question[:, None] == node_question
+
+    def search(owners: Array) -> tuple[Array, Array]:
+        residuals, variances = (csr_array((values, (owners[row], node))) for values in (residual, variance))
+        ratios = _LEANING * (residuals.T @ residuals).toarray() - _LEANING**2 / 2 * (variances.T @ variances).toarray()
+        weights = np.where(siblings, _NEVER, ratios)
+        np.fill_diagonal(weights, 0)
+        return cluster(np.ascontiguousarray(weights), rng)
+
+    def strengths(labels: Array, support: Array) -> Array:
+        return np.bincount(labels[labels >= 0], support[labels >= 0], minlength=1) / 2
+
+    labels, support = search(owner)
+    if labels.max() < 0:
+        return
+    shuffles = (owner[np.lexsort((rng.random(len(owner)), local))] for _ in range(_SHUFFLES))
+    by_chance = [strengths(*search(owners)).max() for owners in shuffles]
+    bar = np.mean(by_chance) + _DEVIATIONS * max(float(np.std(by_chance, ddof=1)), 1.0)
+    for label in np.flatnonzero(strengths(labels, support) > bar):
+        at = labels == label
+        cells = questions[node_question[at]], node_option[at]
+        yield list(zip(*(part.tolist() for part in (*cells, picks[cells], support[at])), strict=True))

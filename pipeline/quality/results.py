@@ -1,0 +1,123 @@
+"""Rank the questions every way, and write the tables that teachers and the challenge take."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from pipeline.compiled import Array
+from pipeline.errors import UserError
+from pipeline.quality.default import Assessment, assess
+from pipeline.quality.evidence import Evidence
+from pipeline.quality.experts import Pairs
+from pipeline.quality.flags import Flags, find_flags
+from pipeline.quality.winners import Ranking, aidemy, ranks, sydney, tal
+
+
+@dataclass(frozen=True)
+class Results:
+    """`chosen` names the ranking that is handed in."""
+
+    evidence: Evidence
+    flags: Flags
+    assessment: Assessment
+    rankings: dict[str, Ranking]
+    chosen: str
+
+    @classmethod
+    def of(cls, evidence: Evidence, chosen: str = "default", few_answers: int = 30) -> Self:
+        flags = find_flags(evidence, few_answers)
+        assessment = assess(evidence, flags.likely_key >= 0)
+        rankings = {"default": assessment.ranking} | {rule.__name__: rule(evidence) for rule in (aidemy, tal, sydney)}
+        if rankings[chosen].score is None:
+            needs = ", ".join(rankings[chosen].missing)
+            raise UserError(f"The '{chosen}' ranking needs {needs}, which the data lacks. Set another `ranking`.")
+        return cls(evidence, flags, assessment, rankings, chosen)
+
+    @property
+    def ranks(self) -> dict[str, Array]:
+        """Each question's rank under every ranking that the data allows."""
+        return {name: ranks(ranking.score) for name, ranking in self.rankings.items() if ranking.score is not None}
+
+    def table(self) -> pl.DataFrame:
+        """A row for each question, in the order of their ids."""
+        evidence, assessment, found = self.evidence, self.assessment, self.ranks
+        raw = evidence.table.drop("question", "answers", "correct").rename(
+            {"discrimination": "correlation"}, strict=False
+        )
+        return pl.DataFrame({
+            "QuestionId": evidence.table["question"],
+            "ranking": found[self.chosen],
+            "score": self.rankings[self.chosen].score,
+            "answers": evidence.answers,
+            "p_correct": evidence.correct / np.where(evidence.answers, evidence.answers, np.nan),
+            "flags": pl.Series(["; ".join(each) or None for each in self.flags.describe(evidence.options)], dtype=str),
+            "default_rank_best": assessment.best,
+            "default_rank_worst": assessment.worst,
+            **assessment.parts,
+            **{f"{name}_rank": places for name, places in found.items()},
+            **raw.to_dict(),
+        }).fill_nan(None)  # fmt: skip
+
+    def scores(self, pairs: Pairs | None) -> dict[str, Any]:
+        """What each ranking was made from and, given pairs, how it agrees with the experts."""
+        about: dict[str, Any] = {name: {"used": r.used, "missing": r.missing} for name, r in self.rankings.items()}
+        summary = {"questions": self.evidence.table.height, "ranking": self.chosen, "rankings": about}
+        if pairs is None:
+            return summary
+        for name, places in self.ranks.items():
+            agreement = pairs.agreement(places)
+            about[name]["agreement"] = dict(zip(pairs.experts, agreement.tolist(), strict=True))
+            about[name] |= {"score": agreement.max(), "p_value": pairs.p_value(agreement.max())}
+        chance = {"mean": pairs.chance.mean(), "95th percentile": np.quantile(pairs.chance, 0.95, method="higher")}
+        return summary | {"pairs": pairs.sides.shape[1], "pairs_left_out": pairs.left_out, "chance": chance}
+
+    def notes(self, scores: dict[str, Any]) -> Iterator[str]:
+        evidence, flags = self.evidence, self.flags
+        if chance := scores.get("chance"):
+            yield (
+                f"The score is the best agreement with any expert. On these {scores['pairs']} pairs a random ranking "
+                f"scores {chance['mean']:.2f} on average, and up to {chance['95th percentile']:.2f} 19 times in 20."
+            )
+        if left_out := scores.get("pairs_left_out"):
+            yield f"{left_out} pairs are left out, because the data lacks one of their questions."
+        for name, ranking in self.rankings.items():
+            if ranking.missing:
+                outcome = "is not made" if ranking.score is None else "leaves them out"
+                yield f"Signals missing for {name}: {', '.join(ranking.missing)}. The ranking {outcome}."
+        keys = (
+            f"{np.sum(flags.likely_key >= 0):,}"
+            if evidence.by_band.size
+            else "not checked without each answer's option"
+        )
+        dead = f"{flags.dead.any(axis=1).sum():,}" if evidence.chosen.size else "not checked without options"
+        yield f"Likely wrong key: {keys}. Dead distractor: {dead}. Too few answers: {flags.thin.sum():,}."
+
+
+def score_rows(scores: dict[str, Any]) -> list[dict[str, object]]:
+    """The rankings as the rows of a table, with the chance level under them."""
+    made = {name: about for name, about in scores["rankings"].items() if about["used"]}
+    if "chance" not in scores:
+        return [{"ranking": name, "signals": ", ".join(about["used"])} for name, about in made.items()]
+    rows: list[dict[str, object]] = [
+        {
+            "ranking": name,
+            "agreement with each expert": " ".join(f"{share:.2f}" for share in about["agreement"].values()),
+            "score": float(about["score"]),
+            "p by chance": about["p_value"],
+        }
+        for name, about in made.items()
+    ]
+    return [*rows, dict.fromkeys(rows[0]) | {"ranking": "chance", "score": float(scores["chance"]["mean"])}]
+
+
+def write_submission(table: pl.DataFrame, path: Path) -> None:
+    """The challenge's zip. It carries no date, so equal rankings give equal bytes."""
+    with zipfile.ZipFile(path, "w") as archive:
+        member = zipfile.ZipInfo("submission_task_3.csv")
+        member.external_attr = 0o644 << 16
+        archive.writestr(member, table.select("QuestionId", "ranking").write_csv(), zipfile.ZIP_DEFLATED)
