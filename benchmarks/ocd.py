@@ -53,7 +53,7 @@ def compare(before: pl.DataFrame, after: pl.DataFrame, model: str) -> str:
 
 
 def dense_log(answers: int, effect: float, seed: int = 0) -> pl.DataFrame:
-    """The simulator's students on a bank of 87 questions, so that each is answered about as often as in the challenge."""
+    """The simulator's students on a bank of 87 questions, so that each has hundreds of answers, as at Eedi."""
     random = np.random.default_rng(seed)
     bank = make_bank(2000, random)
     school = make_school(2 * answers, bank, random)

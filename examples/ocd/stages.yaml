@@ -8,7 +8,7 @@ split: {folds: 1}
 
 stages:
   simulate: {answers: 30000, order_effect: 3}
-  window: {}  # shuffle: true is the control
+  window: {}
   meta:
     targets: [correct, option]
     models:

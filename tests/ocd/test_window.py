@@ -36,7 +36,7 @@ def window(protocol, shuffle=False):
     sizes = {"question": KNOWN, "quiz": 8, "option": 4}
     ids = {name: pl.int_range(size, eager=True).cast(pl.String) for name, size in sizes.items()}
     catalog = Catalog(ids, *[np.zeros(0, np.int32)] * 4, pl.Series(dtype=pl.String), False)
-    node = Node.load({"name": "window", "params": {"shuffle": shuffle}, "needs": [], "prefix": ""}, FAMILY)
+    node = Node.load("window", {"shuffle": shuffle}, FAMILY)
     setting = Setting(catalog, protocol, 1000)
     node.calibrate(made_log(0), setting)
     return node, setting
@@ -135,3 +135,12 @@ def test_the_audit_would_catch_completion_windows_under_forecast():
     audit = audit_of("forecast", False)
     findings = replace(audit, setting=replace(audit.setting, protocol="completion")).findings()
     assert any("later or simultaneous" in finding.problem for finding in findings)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("wanted", [[], [0, 5, 400]])
+def test_a_row_gets_the_same_window_whichever_rows_are_wanted(protocol, shuffle, wanted):
+    node, setting = window(protocol, shuffle)
+    rows = made_log(0).with_row_index("row").with_columns(wanted=pl.col("row").is_in(wanted))
+    assert node.describe(rows, {}, setting).equals(described(made_log(0), protocol, shuffle).filter(rows["wanted"]))
