@@ -28,6 +28,8 @@ class Feature(Settings):
 
     column: str
     category: str | None = None
+    known: tuple[str, ...] = ()
+    """The column's categories. Any other value counts as empty."""
     centre: float = Field(0.0, allow_inf_nan=False)
     scale: float = Field(1.0, gt=0, allow_inf_nan=False)
 
@@ -36,8 +38,10 @@ class Feature(Settings):
         return self.column if self.category is None else f"{self.column}={self.category}"
 
     def raw(self, cells: Cells) -> Array:
-        values = cells.scores(self.column) if self.category is None else _labels(cells, self.column) == self.category
-        return values.cast(pl.Float64).to_numpy()
+        if self.category is None:
+            return _numbers(cells, self.column).to_numpy()
+        indicator = {each: float(each == self.category) for each in self.known}
+        return _labels(cells, self.column).replace_strict(indicator, default=None, return_dtype=pl.Float64).to_numpy()
 
 
 def covariance_column(first: str, second: str) -> str:
@@ -54,7 +58,7 @@ def fit_features(cells: Cells, columns: Sequence[str]) -> list[Feature]:
             if len(values := values[~np.isnan(values)]) and values.min() < values.max():
                 error = _covariance(cells, unscaled, unscaled).mean()
                 scale = np.sqrt(values.var() + error) if unscaled.category is None else 0.5
-                features.append(Feature(column=column, category=unscaled.category, centre=values.mean(), scale=scale))
+                features.append(unscaled.model_copy(update={"centre": float(values.mean()), "scale": float(scale)}))
     if len(features) > (limit := min(MAX_FEATURES, isqrt(_MAX_COVARIANCE_CELLS // len(cells.frame)))):
         raise UserError(f"These columns make {len(features)} context values. For this many rows the limit is {limit}.")
     return features
@@ -71,6 +75,16 @@ def read_contexts(cells: Cells, features: Sequence[Feature]) -> Contexts:
     covariance[student, empty, :] = covariance[student, :, empty] = 0
     mean[student, empty], covariance[student, empty, empty] = 0, 1
     return Contexts.of(mean.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), covariance)
+
+
+def describe_gaps(cells: Cells, features: Sequence[Feature]) -> list[str]:
+    """A sentence for each column in which some students count as average."""
+    gaps = {feature.column: int(np.isnan(feature.raw(cells)).sum()) for feature in features}
+    return [
+        f"'{column}' is empty or a new category for {count:,} of the students, who count as average in it."
+        for column, count in gaps.items()
+        if count
+    ]
 
 
 def context_table(students: pl.Series, names: Sequence[str], contexts: Contexts) -> pl.DataFrame:
@@ -97,10 +111,18 @@ def _labels(cells: Cells, column: str) -> pl.Series:
     return cells.ids(column, optional=True).str.to_lowercase()
 
 
+def _numbers(cells: Cells, column: str) -> pl.Series:
+    """Numbers, or yes and no. A bad cell is reported as a bad number."""
+    try:
+        return cells.scores(column)
+    except UserError:
+        return cells.numbers(column)
+
+
 def _expand(cells: Cells, column: str) -> list[Feature]:
     labels = _labels(cells, column).drop_nulls()
     try:
-        cells.scores(column)
+        _numbers(cells, column)
     except UserError:
         # Mostly numbers means a mistyped number, not a category.
         if 2 * labels.str.contains(r"^[-+]?[\d.,]+%?$").sum() > len(labels):
@@ -113,4 +135,4 @@ def _expand(cells: Cells, column: str) -> list[Feature]:
             f"{cells.source}: column '{column}' is text with {len(categories)} different values. "
             f"A context column must hold numbers, or at most {MAX_CATEGORIES} categories."
         )
-    return [Feature(column=column, category=each) for each in categories[len(categories) == 2 :]]
+    return [Feature(column=column, category=each, known=categories) for each in categories[len(categories) == 2 :]]

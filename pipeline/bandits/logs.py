@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 
-from pipeline.bandits.columns import STUDENT, fit_features, read_contexts, student_ids
+from pipeline.bandits.columns import STUDENT, describe_gaps, fit_features, read_contexts, student_ids
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.config.params import Settings
@@ -75,6 +75,7 @@ def read_trial(path: Path, columns: LogColumns, measured: Sequence[pl.DataFrame]
     features = fit_features(cells, names)
     if constant := sorted(set(names) - {feature.column for feature in features}):
         notes.append(f"These contexts do not vary and were left out: {', '.join(constant)}.")
+    notes += describe_gaps(cells, [feature for feature in features if feature.column in columns.contexts])
     answers = np.column_stack([_outcome(cells, name, columns.above, notes) for name in columns.outcomes])
     trial = Trial.of(
         read_contexts(cells, features),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from pipeline.bandits.evaluation import METHODS, Json, rows, weighted_rows, with_interval
 from pipeline.compiled import Array
@@ -38,7 +39,7 @@ def _curves(curves: Mapping[str, list[Json]]) -> str:
             axes.plot(x, y, "--" if name == "random" else "-", label=name, color="grey" if name == "random" else None)
             if at == 0:
                 axes.fill_between(x, low, high, alpha=0.12, label=f"{name}, 95% interval")
-        axes.legend(frameon=False, ncols=2, fontsize=8)
+        _legend(axes)
         return embed(axes)
 
 
@@ -53,8 +54,12 @@ def _gains(policies: Mapping[str, Json]) -> str:
         axes.set_yticks(range(len(names)), names)
         axes.invert_yaxis()
         if names:
-            axes.legend(frameon=False, ncols=3, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1))
+            _legend(axes)
         return embed(axes)
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(frameon=False, ncols=4, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _column(records: list[Json], key: str) -> Array:

@@ -54,7 +54,7 @@ def replay(trial: Trial, recipe: Recipe, shuffles: int | None = None, resamples:
     gain = _estimate(whole, whole_redrawn, students, trial.reward.mean(), random)
     points = np.flatnonzero(totals[:, 1, :-1].any(axis=0))
     trained = [float(np.mean(np.flatnonzero(_curve_bins(trial) == point))) for point in points]
-    curve = Curve(trained, [_estimate(totals[..., point], redrawn[..., point], students) for point in points])
+    curve = Curve(trained, [_point(totals[..., point], redrawn[..., point], credit) for point in points])
     return Replay(credit, gain, matched, shuffles, curve)
 
 
@@ -106,14 +106,30 @@ def _curve_bins(trial: Trial) -> Array:
 def _estimate(
     totals: Array, redrawn: Array, students: float, baseline: float = 0.0, redrawn_baseline: Array | float = 0.0
 ) -> Estimate:
-    """Credit per matched student, less a baseline. `totals` is (shuffles, 2); `redrawn` has those of each resample."""
-    (credit, count), mean_count = totals.sum(axis=0), redrawn[..., 1].mean()
-    if not count or not mean_count:
+    """Credit per matched student, less a baseline. `totals` is (shuffles, 2); `redrawn` has those of each resample.
+
+    The noise of a resample's few shuffles stays in the error. A gain is skewed, and without that margin its interval
+    covers too rarely.
+    """
+    credit, count = totals.sum(axis=0)
+    if not count or not redrawn[..., 1].any():
         return Estimate(np.nan, np.nan, students)
-    excess = redrawn[..., 0] - np.reshape(redrawn_baseline, (-1, 1)) * redrawn[..., 1]
-    influence = (excess - excess.mean() / mean_count * redrawn[..., 1]) / mean_count
-    # A resample has few shuffles. Their noise is swapped for that of the many shuffles behind the estimate itself.
-    by_shuffle = influence.var(axis=1, ddof=1).mean()
-    by_student = influence.mean(axis=1).var(ddof=1)
-    by_student = max(by_student - by_shuffle / redrawn.shape[1], by_student / 10)
-    return Estimate(float(credit / count - baseline), float(np.sqrt(by_student + by_shuffle / len(totals))), students)
+    by_resample, by_shuffle = _variances(redrawn, redrawn_baseline)
+    return Estimate(float(credit / count - baseline), float(np.sqrt(by_resample + by_shuffle / len(totals))), students)
+
+
+def _point(totals: Array, redrawn: Array, whole: Estimate) -> Estimate:
+    """One point of the curve. Here the shuffles' noise would swamp the students', so it is taken out."""
+    point = _estimate(totals, redrawn, whole.students)
+    if np.isnan(point.value):
+        return point
+    variance = point.error**2 - _variances(redrawn, 0.0)[1] / redrawn.shape[1]
+    return Estimate(point.value, float(np.sqrt(max(variance, whole.error**2))), whole.students)
+
+
+def _variances(redrawn: Array, baseline: Array | float) -> tuple[float, float]:
+    """The variance of credit per matched student between resamples, and between the shuffles of one."""
+    count = redrawn[..., 1]
+    excess = redrawn[..., 0] - np.reshape(baseline, (-1, 1)) * count
+    influence = (excess - excess.mean() / count.mean() * count) / count.mean()
+    return influence.mean(axis=1).var(ddof=1), influence.var(axis=1, ddof=1).mean()

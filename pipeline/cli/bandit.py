@@ -91,7 +91,7 @@ def assign(state: Path, roster: Path, /, *, output: Output, round: str = "1", st
         student: The header of the students' ids, if it is not a usual one.
     """
     from pipeline.bandits.classroom import editing
-    from pipeline.bandits.columns import read_contexts
+    from pipeline.bandits.columns import describe_gaps, read_contexts
     from pipeline.bandits.rosters import action_table, read_students
     from pipeline.pages.sheets import write_sheet
 
@@ -103,7 +103,8 @@ def assign(state: Path, roster: Path, /, *, output: Output, round: str = "1", st
     write_sheet(action_table(decisions), output)
     new = len(classroom.decisions) - before
     print(f"Round {round}: {new:,} students assigned, and {len(ids) - new:,} kept their action. Wrote {output}.")
-    print(f"Every action had a chance of at least {classroom.floor:.3g}.")
+    gaps = describe_gaps(cells, classroom.features)
+    print(*gaps, f"Every action had a chance of at least {classroom.floor:.3g}.", sep="\n")
 
 
 @app.command

@@ -27,7 +27,7 @@ class Params(Effort):
     )
     """A list of names, or each name with its parameters. The default is every policy."""
 
-    @field_validator("policies", mode="before")
+    @field_validator("policies", mode="before", json_schema_input_type=list[str] | dict[str, dict[str, Any] | None])
     @classmethod
     def _expand(cls, value: object) -> object:
         if isinstance(value, list) and all(isinstance(name, str) for name in value):

@@ -157,3 +157,12 @@ def test_the_log_is_evaluated_with_an_interval_and_an_effective_sample_size(cli,
     assert cli("run", "--set", "bandit.policies=[default]", "--set", "bandit.replay=false")[0] == 0
     report = json.loads(Path("outputs/bandit.json").read_text())
     assert (report["probabilities"], report["better_than_random"]) == ("logged", ["default"])
+
+
+def test_a_new_category_counts_as_average_and_is_reported(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("roster.csv").write_text("student,set\na,Lower\nb,Upper\n")
+    cli(*START, "--contexts", "set")
+    Path("roster.csv").write_text("student,set\na,LOWER\nb,upper\nc,Middle\n")
+    assert "new category for 1 of" in cli(*ASSIGN)[1]
+    assert [each.context for each in load_classroom(Path("class.json")).decisions] == [[-1], [1], [0]]

@@ -139,7 +139,8 @@ def test_columns_are_scaled_so_that_units_do_not_matter(tmp_path):
     assert_allclose(mean[:, 0], mean[:, 1], atol=1e-9)
     assert_allclose([mean[1:, 0].mean(), mean[1:, 0].std(), mean[0, 0]], [0, 1, 0], atol=1e-9)
     assert trial.contexts.covariance[:2, 0, 0].tolist() == [1, 0]
-    assert notes == ["These contexts do not vary and were left out: same."]
+    assert notes[0] == "These contexts do not vary and were left out: same."
+    assert notes[1].startswith("'pretest' is empty or a new category for 1 of")
 
 
 def test_unusable_rows_are_counted_and_credit_covers_the_answers_given(tmp_path):
@@ -156,7 +157,7 @@ def test_unusable_rows_are_counted_and_credit_covers_the_answers_given(tmp_path)
     ("column", "value", "settings", "message"),
     [
         ("outcome_1", "7", {}, "line 5.*set `above`"),
-        ("pretest", "4o", {"contexts": ["pretest"]}, "line 5.*'4o'"),
+        ("pretest", "4o", {"contexts": ["pretest"]}, "line 5.*'4o' is not a number"),
         ("pretest", "50", {"contexts": ["user_id"]}, "at most 20 categories"),
         ("p", "0", {"probability": "p"}, "line 5.*not a probability"),
         ("p", "", {"probability": "p"}, "line 5.*not a probability"),
