@@ -54,13 +54,11 @@ def changes(old: Parts, new: Parts) -> list[str]:
     for name, was, now in differences(old["code"], new["code"]):
         is_library = "." not in name and was and now
         found.append(f"{name} {was} -> {now}" if is_library else f"code changed in {name.removeprefix('./')}")
-    for name, was, now in differences(old["inputs"], new["inputs"]):
-        if name not in new["inputs"]:
-            found.append(f"input '{name}' removed")
-        elif name not in old["inputs"]:
-            found.append(f"input '{name}' added")
-        elif was and now:
-            found.append(f"input '{name}' changed")
+    before, after = old["inputs"], new["inputs"]
+    altered = {name for name in before.keys() & after.keys() if after[name] and before[name] != after[name]}
+    for verb, names in {"added": after.keys() - before, "removed": before.keys() - after, "changed": altered}.items():
+        if names:
+            found.append(f"input '{min(names)}'{f' and {len(names) - 1} more' if len(names) > 1 else ''} {verb}")
     return found
 
 
@@ -68,10 +66,20 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tupl
     """(dotted path, old value, new value) wherever two nested mappings differ. An absent value is None."""
     for name in sorted({*old, *new}):
         was, now = old.get(name), new.get(name)
-        if isinstance(was, Mapping) and isinstance(now, Mapping):
-            yield from ((f"{name}.{path}", a, b) for path, a, b in differences(was, now))
-        elif was != now or (name in old) != (name in new):
+        if was == now and (name in old) == (name in new):
+            continue
+        inner = [_by_name(was), _by_name(now)]
+        if all(isinstance(value, Mapping) for value in inner) and (found := list(differences(*inner))):
+            yield from ((f"{name}.{path}", a, b) for path, a, b in found)
+        else:
             yield name, was, now
+
+
+def _by_name(value: Any) -> Any:
+    """A list of named blocks as a mapping, so that a change inside one can be told."""
+    if value and isinstance(value, list) and all(isinstance(item, Mapping) and "name" in item for item in value):
+        return {str(item["name"]): item for item in value}
+    return value
 
 
 def _show(value: object) -> str:

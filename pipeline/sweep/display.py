@@ -11,6 +11,7 @@ from rich.console import Console
 from pipeline.planning.display import show_table
 
 _STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed", "RUNNING": "running"}
+_METRICS = {"log_loss": "holdout log loss", "auc": "AUC", "accuracy": "accuracy"}
 
 
 def counts(trials: Sequence[FrozenTrial]) -> dict[str, int]:
@@ -49,11 +50,11 @@ def show_studies(console: Console, studies: Sequence[Study]) -> None:
 def show_summary(console: Console, summary: Mapping[str, Any], start_values: Mapping[str, Any]) -> None:
     rows = []
     for name, label in (("start", "starting config"), ("best", f"best (trial {summary['best']['trial']})")):
-        holdout = summary[name]["holdout"].get("correct", {})
-        scores = {
-            f"holdout {metric}": holdout[metric] for metric in ("log_loss", "auc", "accuracy") if metric in holdout
-        }
-        rows.append({"config": label, "tune log_loss": summary[name]["tune_loss"], **scores})
+        row = {"config": label, "tune loss": summary[name]["tune_loss"]}
+        for target, scores in summary[name]["holdout"].items() or [(None, {})]:
+            held_out = {heading: scores[metric] for metric, heading in _METRICS.items() if metric in scores}
+            rows.append(row | {"task": target} | held_out)
+            row = {}
     console.print()
     show_table(console, rows)
     console.print()

@@ -1,12 +1,13 @@
 """Pictures of a study: its history, and which settings mattered."""
 
+from bisect import bisect_left
 from pathlib import Path
 
 import numpy as np
 import optuna
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from optuna.importance import PedAnovaImportanceEvaluator
+from optuna.importance import MeanDecreaseImpurityImportanceEvaluator
 from optuna.trial import FrozenTrial, TrialState
 
 from pipeline.files import replacing
@@ -18,20 +19,23 @@ _FEWEST_TRIALS = 4
 
 
 def importances(trials: list[FrozenTrial], space: Space) -> dict[str, float]:
-    """Each setting's share of the importance within its group, by PED-ANOVA.
+    """Each setting's share of the importance within its group. A learner's only setting is left out.
 
-    That method needs only an order of trials, so pruned ones count too: the sooner pruned, the worse.
+    A random forest predicts each trial's rank, so pruned ones count too: the sooner pruned, the worse.
     """
-    finished = sorted((trial for trial in trials if trial.state in FINISHED), key=_standing)
+    finished = [trial for trial in trials if trial.state in FINISHED]
     found: dict[str, float] = {}
     for paths in space.groups.values():
         ranked = optuna.create_study(direction="minimize")
         distributions = {path: space.axes[path].distribution for path in paths}
-        for rank, trial in enumerate(trial for trial in finished if trial.params.keys() >= set(paths)):
+        members = [trial for trial in finished if trial.params.keys() >= set(paths)]
+        order = sorted(map(_standing, members))
+        for trial in members:
+            rank = bisect_left(order, _standing(trial))
             params = {path: trial.params[path] for path in paths}
             ranked.add_trial(optuna.create_trial(params=params, distributions=distributions, value=rank))
-        if len(ranked.trials) >= _FEWEST_TRIALS:
-            evaluator = PedAnovaImportanceEvaluator(target_quantile=max(0.1, 2.5 / len(ranked.trials)))
+        if len(ranked.trials) >= _FEWEST_TRIALS and (len(paths) > 1 or len(space.groups) == 1):
+            evaluator = MeanDecreaseImpurityImportanceEvaluator(seed=0)
             found |= optuna.importance.get_param_importances(ranked, evaluator=evaluator)
     return {path: float(share) for path, share in found.items()}
 
@@ -67,7 +71,9 @@ def plot_importance(path: Path, shares: dict[str, float], space: Space) -> None:
         axes.invert_yaxis()
         if not shares:
             axes.set_axis_off()
-            axes.text(0.5, 0.5, "Too few trials to tell which settings matter.", ha="center", transform=axes.transAxes)
+            axes.text(
+                0.5, 0.5, "Too few trials or settings to tell which matter.", ha="center", transform=axes.transAxes
+            )
         _save(axes, path)
 
 

@@ -40,6 +40,7 @@ class Search:
     ended: Callable[[FrozenTrial, Result | None], None]
     _running: dict[Future[Result | None], tuple[optuna.Trial, float]] = field(default_factory=dict)
     _failures: int = 0
+    _waiting: bool = False
 
     def run(self) -> str | None:
         """Returns why the search stopped short of the trials asked for, if it did."""
@@ -50,6 +51,10 @@ class Search:
                     return "Every point in the space has been tried." if exhausted else None
                 self._collect()
             return None if self.trials.finished >= self.limits.trials else "Time is up."
+        except KeyboardInterrupt:
+            if not self._waiting:
+                self._running.clear()  # a study write may be open, so the next sweep records these trials instead
+            raise
         finally:
             for future, (trial, _) in self._running.items():
                 self.workers.stop(future)
@@ -67,7 +72,9 @@ class Search:
 
     def _collect(self) -> None:
         until = min(self.limits.deadline, *(due for _, due in self._running.values()))
+        self._waiting = True
         wait(self._running, None if math.isinf(until) else until - time.monotonic(), FIRST_COMPLETED)
+        self._waiting = False
         for future, (trial, due) in list(self._running.items()):
             if future.done():
                 del self._running[future]

@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.engine import hashing
 from pipeline.engine.code import Closures
+from pipeline.engine.keys import changes
 from pipeline.engine.task import Task
 from pipeline.planning import run_project
 
@@ -98,6 +99,18 @@ def test_a_dry_run_gives_old_and_new_values_and_writes_nothing(chain):
         "end": "would run if the output of raw changes",
     }
     assert snapshot() == before
+
+
+def test_changes_are_told_inside_named_blocks_and_inputs_are_counted():
+    def parts(components, inputs):
+        nodes = [{"name": "time"}, {"name": "svd", "components": components}]
+        return {"params": {"nodes": nodes}, "files": {}, "code": {}, "inputs": inputs}
+
+    assert changes(parts(8, {"a": "1", "b": "1", "c": "1"}), parts(3, {"a": "2", "b": "2", "c": None, "d": None})) == [
+        "nodes.svd.components: 8 -> 3",
+        "input 'd' added",
+        "input 'a' and 1 more changed",
+    ]
 
 
 def test_a_same_sized_edit_with_its_time_put_back_is_noticed(chain):

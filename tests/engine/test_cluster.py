@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -72,6 +73,32 @@ def test_runs_and_sweeps_on_a_cluster_that_loses_a_worker(toy, address):
     toy.release("a")
     assert run.wait() == 0, run.log.read_text()
     assert toy.value() == 106
+
+
+def test_predictions_on_a_cluster_equal_local_ones(toy, address):
+    toy.write(
+        "stages.yaml",
+        """
+        version: 1
+        protocol: completion
+        threads: 1
+        data: {needs: [simulate]}
+        split: {folds: 2}
+        stages:
+          simulate: {answers: 4000}
+          encodings: {kind: target_encoding, keys: [question, student]}
+          meta: {models: {lightgbm: {rounds: 20}}}
+          stack: {needs: [meta], models: []}
+        """,
+    )
+    toy.ok("new-feature", "mine")
+    predictions = toy.outputs / "predictions.csv"
+    assert "mine" in toy.run("predictions", "--scheduler", address)
+    on_cluster = predictions.read_bytes()
+    shutil.rmtree(toy.outputs)
+    assert toy.start("run", "predictions").wait() == 0
+    assert predictions.read_bytes() == on_cluster
+    assert len(set(on_cluster.splitlines())) > 100
 
 
 def test_a_worker_with_other_code_refuses_the_job(toy, monkeypatch):

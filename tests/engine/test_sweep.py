@@ -1,4 +1,5 @@
 import math
+import sqlite3
 import subprocess
 import sys
 import time
@@ -60,12 +61,18 @@ def test_the_default_space_finds_better_settings_cheaply(project, monkeypatch):
     summary = project.json("sweep/summary.json")
     start, best = (summary[name]["holdout"]["correct"]["log_loss"] for name in ("start", "best"))
     assert best < start - 0.2
-    assert summary["importance"].keys() == first.params.keys()
     assert len(project.entries()) <= 1 + 2 * 8
     for name in ("history.png", "importance.png"):
         assert (project.outputs / "sweep" / name).read_bytes().startswith(b"\x89PNG")
     assert run_project(project.root / "best.yaml", quiet=True).ran == []
     assert project.json("metrics.json")["chosen"]["correct"]["log_loss"] == best
+
+
+def test_importance_singles_out_the_setting_that_matters(project):
+    set_space(project, f"{LEFT}.x: {{low: 0, high: 1}}", "a.knobs.first.rate: {low: 0, high: 1}")
+    project.ok("sweep", "--trials", 16)
+    shares = project.json("sweep/summary.json")["importance"]
+    assert shares[f"{LEFT}.x"] > shares["a.knobs.first.rate"]
 
 
 def test_best_yaml_keeps_untouched_defaults_and_a_users_edits(project):
@@ -105,6 +112,27 @@ def test_a_sweep_killed_three_times_ends_with_the_trials_asked_for(project):
     assert set(finished) <= {(trial.number, trial.value) for trial in trials(project)}
     drawn = [point for point in points(project) if point]
     assert len(set(drawn)) == len(drawn)
+
+
+@pytest.mark.parametrize("inside_a_write", [False, True])
+def test_ctrl_c_stops_at_once_and_the_sweep_resumes(project, monkeypatch, inside_a_write):
+    other = sqlite3.connect(":memory:")
+
+    def interrupt(*arguments):
+        nonlocal other
+        if inside_a_write:
+            other = sqlite3.connect(project.outputs / "sweep" / "study.db")
+            other.execute("begin immediate")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("pipeline.sweep.search." + ("Search._collect" if inside_a_write else "wait"), interrupt)
+        code, output = project.attempt("sweep", "--trials", 2)
+    other.close()
+    assert (code, "the same command resumes" in output) == (130, True)
+    assert states(project)["RUNNING" if inside_a_write else "FAIL"] == 1
+    project.ok("sweep", "--trials", 2)
+    assert (len(trials(project)), states(project)["FAIL"]) == (3, 1)
 
 
 def status(project):
