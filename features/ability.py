@@ -34,6 +34,7 @@ _START = {
     "quiz": (0.1, 0.003, 0.03, 0.003, 0.003),
     "day": (0.1, 0.003, 0.03, 0.003, 0.003),
 }
+_ITEM_ROWS = 2_000_000
 _DYNAMICS = ("variance", "step_fading", "time_fading", "drift", "gain")
 
 
@@ -47,7 +48,7 @@ class Params(Settings):
     sweeps: int = Field(12, ge=1, le=500)
     """Passes over the answers."""
     effects: bool = True
-    """Add the student's own effects by subject, quiz, day and repeated question, and under forecast their recent form."""
+    """Add the student's own effects by subject, quiz, day and repeated question, and under forecast, recent form."""
     calibration_rows: int = Field(40_000, ge=0)
     """Rows on which the effects' priors are fitted. With 0 they keep general-purpose values."""
 
@@ -57,25 +58,28 @@ def provides() -> list[str]:
 
 
 def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -> dict[str, float]:
-    """Fit the effects' priors on some students, with questions fitted on what is left."""
-    draw = np.random.default_rng(0).random(catalog.size("student"))[source["student"].to_numpy()]
-    chosen = draw < min(params.calibration_rows / max(len(source), 1), 0.3 if protocol == "forecast" else 1.0)
-    chosen &= np.cumsum(chosen) <= 2 * params.calibration_rows
-    if not chosen.any() or (protocol == "completion" and not params.effects):
+    """Fit the effects' priors on some students' answers, with questions fitted on other answers."""
+    forecast, student = protocol == "forecast", source["student"].to_numpy()
+    if not params.calibration_rows or not (forecast or params.effects):
         return {}
-    scored = chosen if protocol == "forecast" else chosen & (np.random.default_rng(1).random(len(source)) < 0.25)
-    items = _items(fit(source.filter(~scored), params, catalog), catalog)
+    draw = np.random.default_rng(0).random(catalog.size("student"))[student]
+    chosen = draw < min(params.calibration_rows / len(source), 0.3 if forecast else 1.0)
+    chosen &= np.cumsum(chosen) <= 2 * params.calibration_rows
+    if not chosen.any():
+        return {}
+    scored = chosen if forecast else chosen & (np.random.default_rng(1).random(len(source)) < 0.25)
+    items = _items(fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog), catalog)
     view, scored = View(source.filter(chosen)), scored[chosen]
     truth = view.correct[scored]
-    if protocol == "completion":
+    if not forecast:
         view.correct[scored] = -1
-    model = _Effects(view, items, params, catalog, protocol)
-    found = best_priors(
-        lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, np.log(model.priors({})), steps=15
+    model = _Effects(view, items, params, catalog, None if forecast else _static(view, items)["irt_logit"])
+    logs = best_priors(
+        lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, np.log(model.priors({})), 15
     )
     return {
-        f"{name}.{what}": float(np.exp(value))
-        for name, row in zip(model.names, found, strict=True)
+        f"{name}.{what}": float(value)
+        for name, row in zip(model.names, np.exp(logs), strict=True)
         for what, value in zip(_DYNAMICS, row, strict=False)
     }
 
@@ -102,17 +106,10 @@ def transform(
     columns = {"easiness": easiness, "easiness_variance": spread, "slope": items.loadings[view.question, 0]}
     columns["_typical"] = expit(predictive_logit(easiness, spread + 1, items.guess[view.question]))
     if protocol == "completion":
-        found = abilities(items, view.student, view.question, view.correct)
-        logit = predictive_logit(found.logit, found.variance, items.guess[view.question])
-        columns |= {
-            "_expected": expit(logit),
-            "ability": found.mean[found.owner, 0],
-            "ability_variance": found.variance,
-        }
-        columns["irt_logit" if params.effects else "ability_logit"] = logit
+        columns |= _static(view, items)
         if not params.effects or (needed is not None and "ability_logit" not in needed):
-            return view.frame(columns)
-    model = _Effects(view, items, params, catalog, protocol)
+            return view.frame({"ability_logit": columns.pop("irt_logit"), **columns})
+    model = _Effects(view, items, params, catalog, columns.get("irt_logit"))
     shifts = model.shifts(model.priors(constants))
     columns["ability_logit"] = model.logit(shifts)
     for slot, name in enumerate(model.names):
@@ -122,6 +119,13 @@ def transform(
     return view.frame(columns)
 
 
+def _static(view: View, items: Items) -> dict[str, Array]:
+    found = abilities(items, view.student, view.question, view.correct)
+    logit = predictive_logit(found.logit, found.variance, items.guess[view.question])
+    ability = {"ability": found.mean[found.owner, 0], "ability_variance": found.variance}
+    return {"irt_logit": logit, "_expected": expit(logit), **ability}
+
+
 def _items(state: State, catalog: Catalog) -> Items:
     items = Items(**state)
     unseen = slice(len(items.mean), None)
@@ -129,19 +133,22 @@ def _items(state: State, catalog: Catalog) -> Items:
 
 
 class _Effects:
-    """The effects that bear on each row, given what columns the log has."""
+    """The effects that bear on each row. They adjust the `static` logit or, where that is None, track ability online."""
 
-    def __init__(self, view: View, items: Items, params: Params, catalog: Catalog, protocol: str) -> None:
-        self.view, self.forecast = view, protocol == "forecast"
-        loadings = items.loadings * (1 - items.guess[:, None])
-        slots = {"overall": Slot.shared(view.question, loadings[:, 0])}
-        if params.dimensions > 1:
+    def __init__(self, view: View, items: Items, params: Params, catalog: Catalog, static: Array | None) -> None:
+        self.view, self.forecast = view, static is None
+        loadings, slots = items.loadings * (1 - items.guess[:, None]), {}
+        if self.forecast:
+            slots["overall"] = Slot.shared(view.question, loadings[:, 0])
+        if self.forecast and params.dimensions > 1:
             slots["traits"] = Slot(view.question, csr_array(loadings[:, 1:]))
         if params.effects:
             slots |= self._own_slots(catalog, loadings[:, 0])
         self.names, self.design = list(slots), Design.of(list(slots.values()))
-        self.offset = predictive_logit(items.easiness[view.question], np.zeros(1), items.guess[view.question])
-        self.spread = items.spread[view.question, 0]
+        self.offset = (
+            predictive_logit(items.easiness, np.zeros(1), items.guess)[view.question] if static is None else static
+        )
+        self.spread = items.spread[view.question, 0] * self.forecast
         self.step, self.time = view.ints("step"), view.floats("time")
 
     def _own_slots(self, catalog: Catalog, slopes: Array) -> dict[str, Slot]:

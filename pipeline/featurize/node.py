@@ -42,10 +42,11 @@ class Node:
     constants: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, spec: Mapping[str, Any], path: Path) -> "Node":
-        family = Family.load(path)
-        params = family.params_type.model_validate(spec["params"])
-        return cls(spec["name"], family, params, spec["needs"], spec["prefix"], spec.get("constants", {}))
+    def load(cls, name: str, settings: Mapping[str, Any], path: Path) -> "Node":
+        """`settings` are the stage's own, as in stages.yaml."""
+        family, own = Family.load(path), dict(settings)
+        needs, prefix = own.pop("needs", ()), own.pop("prefix", "")
+        return cls(name, family, family.params_type.model_validate(own), needs, prefix)
 
     @cached_property
     def reads(self) -> set[str] | None:

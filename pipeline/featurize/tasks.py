@@ -25,7 +25,7 @@ def load_blocks(context: Context) -> Blocks:
 
 def load_nodes(context: Context) -> list[Node]:
     """The task's nodes, with the constants of those that are already built."""
-    nodes = [Node.load(spec, context.sources[spec["name"]]) for spec in context.params["nodes"]]
+    nodes = [Node.load(name, context.params["nodes"][name], context.sources[name]) for name in context.params["order"]]
     for node in nodes:
         if folder := context.inputs.get(f"features/{node.name}"):
             node.constants = read_json(folder / CONSTANTS)

@@ -38,6 +38,12 @@ def _moments(items: Array, item: int, mean: Array, covariance: Array) -> tuple[f
 
 
 @kernel
+def _chance(logit: float, variance: float) -> float:
+    """The mean of the sigmoid over a normal logit, by the probit approximation."""
+    return min(max(1.0 / (1.0 + math.exp(-logit / math.sqrt(1.0 + math.pi / 8 * variance))), 1e-6), 1.0 - 1e-6)
+
+
+@kernel
 def _student_step(
     first: int, last: int, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
     mean: Array, covariance: Array, scores: Array, work: Array,
@@ -56,12 +62,16 @@ def _student_step(
             continue
         item = question[row]
         logit, variance = _moments(items, item, mean, covariance)
-        known = 1.0 / (1.0 + math.exp(-logit / math.sqrt(1.0 + 0.3927 * (variance + spread[item, 0]))))
-        known = min(max(known, 1e-6), 1.0 - 1e-6)
+        known = _chance(logit, variance + spread[item, 0])
         p = guess[item] + (1.0 - guess[item]) * known
         gradient = (correct[row] - p) * known / p
         weight = (1.0 - p) * known * known / p
         scores[row - first, 0], scores[row - first, 1], scores[row - first, 2] = gradient, weight, guess[item] / known
+        if correct[row] == 1 and guess[item] > 1e-9:
+            # A right answer has already raised the ability, which would hide that it was a guess. Take it back out.
+            wider = variance / max(1.0 - variance * weight, 0.1)
+            unaided = guess[item] + (1.0 - guess[item]) * _chance(logit - wider * gradient, wider)
+            scores[row - first, 2] *= (1.0 - unaided) / unaided * p / (1.0 - p)
         for d in range(dims):
             work[dims, d] += gradient * items[item, d + 1] - weight * spread[item, d + 1] * mean[d]
             work[d, d] += weight * spread[item, d + 1]
@@ -113,7 +123,7 @@ def sweep(
 def item_step(totals: Array, prior: Array, prior_spread: Array, items: Array, spread: Array) -> None:
     """One Fisher scoring step for every item, under its prior."""
     size = totals.shape[2]
-    work, pull = np.zeros((size, size)), np.zeros(size)
+    work, pull, move = np.zeros((size, size)), np.zeros(size), np.zeros(size)
     for item in range(len(items)):
         for d in range(size):
             pull[d] = totals[item, size, d] - (items[item, d] - prior[item, d]) / prior_spread[d]
@@ -121,11 +131,14 @@ def item_step(totals: Array, prior: Array, prior_spread: Array, items: Array, sp
                 work[d, e] = work[e, d] = totals[item, d, e]
             work[d, d] += 1.0 / prior_spread[d]
         _invert(work, size)
+        longest = 1.0
         for d in range(size):
-            move = 0.0
+            move[d] = 0.0
             for e in range(size):
-                move += work[d, e] * pull[e]
-            items[item, d] += min(max(move, -1.5), 1.5)
+                move[d] += work[d, e] * pull[e]
+            longest = max(longest, abs(move[d]))
+        for d in range(size):
+            items[item, d] += move[d] / longest
             spread[item, d] = work[d, d]
 
 

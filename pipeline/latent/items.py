@@ -139,8 +139,11 @@ class _Prior:
             gap = items.mean[:, d] - before[:, d]
             # All of an item's parameters step at once and would overshoot together, so each takes half a step.
             weight = 2 * (known[:, d] + 1e-3) / self.spread[d]
-            residual = gap / self.spread[d] / weight
+            # A gap far beyond what the information allows is left over from a shortened step, and must not be amplified.
+            reach = 4 * np.sqrt(self.spread[d] * known[:, d])
+            residual = np.clip(gap, -reach, reach) / self.spread[d] / weight
             shift = (weight @ residual + self.start[d] - self.centre[d]) / (weight.sum() + 1)
+            shift = np.clip(shift, -0.5, 0.5)
             self.centre[d] += shift
             residual -= shift
             by_subject = (columns.indptr, columns.indices, columns.data)

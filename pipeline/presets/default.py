@@ -4,17 +4,21 @@ from pipeline.presets._survey import InitRequest, survey
 from pipeline.presets._training import Recipe, block, heading, line
 
 _ENCODINGS = """question student tags quiz student+tags student+quiz student+group student+confidence student+_date
-question+age_group question+confidence question+group question+quiz question+scheme"""
+    question+age_group question+confidence question+group question+quiz question+scheme"""
 _OPTION_ENCODINGS = "question student question+group question+age_group question+confidence"
-_RESIDUALS = """student+tags student+quiz student+_date student+confidence question+quiz question+scheme question+age_group
-question+gender question+confidence confidence question+quiz_position_by_5 quiz"""
+_RESIDUALS = """student+tags student+quiz student+_date student+confidence question+quiz question+scheme
+    question+age_group question+gender question+confidence confidence question+quiz_position_by_5 quiz"""
 _TRANSITIONS = """question tags question+last_result question+_previous_question question+_previous_question+last_result
-tags+_previous_tags+last_result question+attempt tags+subject_pattern question+question_pattern question+pattern"""
+    tags+_previous_tags+last_result question+attempt tags+subject_position tags+subject_pattern question+pattern
+    question+question_pattern student+attempt student+last_result student+subject_last_result student+same_subjects
+    student+_previous_tags student+tags+_previous_tags student+subject_position"""
 
 
 def render(request: InitRequest) -> str:
     recipe = Recipe(survey(request, simulated=40_000))
-    return recipe.render("{tune: 0.1, holdout: 0.1, folds: 3, seed: 0}", [*_features(recipe), *_tiers(recipe)])
+    return recipe.render(
+        "{tune: 0.1, holdout: 0.1, folds: 3, max_rows: 500000, seed: 0}", [*_features(recipe), *_tiers(recipe)]
+    )
 
 
 def _features(recipe: Recipe) -> list[str]:
@@ -33,7 +37,7 @@ def _features(recipe: Recipe) -> list[str]:
         line("svd"),
         recipe.keyed("encodings", plain, "kind: target_encoding"),
         recipe.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
-        line("ability", "" if forecast else "dimensions: 6"),
+        line("ability", "" if forecast else "dimensions: 6, guessing: true"),
         line("recency", on_ability, when=forecast),
         line("streaks", when=forecast),
         recipe.keyed("residuals", residuals, "kind: residual_encoding", needs=["ability"]),

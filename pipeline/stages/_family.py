@@ -92,17 +92,9 @@ def blocks_of(project: Project) -> dict[str, Any]:
 
 def node_task(name: str, function: str, stages: list[Stage[Any]], project: Project, inputs: dict[str, str]) -> Task:
     """A task that can load `stages` as nodes, and read the log and its split."""
-    nodes = [
-        {
-            "name": stage.name,
-            "needs": sorted(stage.needs),
-            "prefix": stage.params.prefix,
-            "params": stage.params.model_dump(mode="json", exclude={"prefix"}),
-        }
-        for stage in stages
-    ]
+    nodes = {stage.name: {"needs": sorted(stage.needs), **stage.params.model_dump(mode="json")} for stage in stages}
     sources = {stage.name: family_of(stage, project).path for stage in stages}
-    params = {"nodes": nodes, "blocks": blocks_of(project)}
+    params = {"nodes": nodes, "order": list(nodes), "blocks": blocks_of(project)}
     return Task(name, function, params, {"data": "data", "split": "split", **inputs}, sources=sources)
 
 

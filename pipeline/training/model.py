@@ -1,6 +1,7 @@
 """The saved model, and the one path by which rows are scored."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,10 @@ class SavedModel:
         self.reader = RowReader.load(folder / "data")
         self._train_rows: int = manifest["train_rows"]
         self._known = KnownAnswers(pl.read_parquet(folder / "data" / ANSWERS, glob=False).rechunk())
-        self._nodes = [Node.load(spec, folder / spec["file"]) for spec in manifest["nodes"]]
+        self._nodes = [
+            replace(Node.load(spec["name"], spec["settings"], folder / spec["file"]), constants=spec["constants"])
+            for spec in manifest["nodes"]
+        ]
         self._states = {node.name: load_state(folder / STATES / node.name) for node in self._nodes}
         self._targets = {
             target: Ensemble.load(folder / "learners", spec, threads) for target, spec in manifest["targets"].items()

@@ -30,7 +30,7 @@ def save_model(context: Context) -> None:
         "protocol": context.params["protocol"],
         "config": context.params["config"],
         "train_rows": int(load_blocks(context).train.sum()),
-        "nodes": [_save_node(context, folder, spec) for spec in context.params["nodes"]],
+        "nodes": [_save_node(context, folder, name) for name in context.params["order"]],
         "targets": {
             target: {"choice": choice, **_save_learners(context, folder, target, choice["name"])}
             for target, choice in choices.items()
@@ -40,8 +40,8 @@ def save_model(context: Context) -> None:
     write_json(folder / MANIFEST, manifest)
 
 
-def _save_node(context: Context, folder: Path, spec: dict[str, Any]) -> dict[str, Any]:
-    name, source = spec["name"], context.sources[spec["name"]]
+def _save_node(context: Context, folder: Path, name: str) -> dict[str, Any]:
+    source = context.sources[name]
     built = context.inputs[f"features/{name}"]
     state = (
         context.inputs[f"final/{name}"] / STATES / "final"
@@ -59,7 +59,8 @@ def _save_node(context: Context, folder: Path, spec: dict[str, Any]) -> dict[str
             (copy / file.parent.relative_to(source.parent)).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy / file.relative_to(source.parent))
     return {
-        **spec,
+        "name": name,
+        "settings": context.params["nodes"][name],
         "file": (copy / source.name).relative_to(folder).as_posix(),
         "constants": read_json(built / CONSTANTS),
     }

@@ -1,6 +1,6 @@
 """The third tier: regressors on the meta-features, and the choice of what to serve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -107,11 +107,11 @@ def choose(context: Context) -> None:
 
 def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) -> str:
     """The lowest loss among the stack, the average and single models, unless tune cannot tell it from the latent model."""
-    names: Sequence[str] = [name for name in logits if not name.startswith(f"{STACK}.")]
     if len(y) < _FEWEST_EXAMPLES:
         return latent or AVERAGE
-    best = min(names, key=lambda name: log_loss(y, logits[name]))
-    if not latent:
-        return best
-    gain, error = mean_and_error(losses(y, logits[latent]) - losses(y, logits[best]), student)
-    return best if gain > _MARGIN * error else latent
+    each = {name: losses(y, values) for name, values in logits.items() if not name.startswith(f"{STACK}.")}
+    for name in sorted(each, key=lambda name: each[name].mean()):
+        gain, error = mean_and_error(each[latent] - each[name], student) if latent else (1, 0)
+        if gain > _MARGIN * error:
+            return name
+    return latent

@@ -21,7 +21,7 @@ def surveyed(tmp_path, write):
         path = write(f"{found.header}stages:\n{found.stages or '  {}'}", "project/stages.yaml")
         log = load_log(run_project(path, quiet=True).artifacts["data"])
         assert (found.columns, found.calendar, found.rows) == (
-            set(log.answers.columns),
+            set(log.answers.columns) - {"answer_id"},
             log.catalog.calendar,
             log.answers.height,
         )

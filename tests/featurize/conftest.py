@@ -49,8 +49,6 @@ def setting():
 @pytest.fixture
 def node():
     def load(kind, **params):
-        return Node.load(
-            {"name": kind, "needs": [], "prefix": "", "params": params}, discover(Path(__file__).parent)[kind].path
-        )
+        return Node.load(kind, params, discover(Path(__file__).parent)[kind].path)
 
     return load

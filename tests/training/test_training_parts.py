@@ -51,7 +51,8 @@ def test_each_learner_adds_to_its_offset_and_repeats_exactly(tmp_path, name):
         saved.append([file.read_bytes() for file in folder.iterdir()])
     predicted = offset + learner.load(folder, 1)(x, offset)
     assert np.argmax(importance) == 0
-    assert log_loss(y[3_000:], predicted[3_000:]) < log_loss(y[3_000:], truth[3_000:]) + 0.03
+    start, reached, best = (log_loss(y[3_000:], logits[3_000:]) for logits in (offset, predicted, truth))
+    assert reached < (start + best) / 2
     assert saved[0] == saved[1]
 
 

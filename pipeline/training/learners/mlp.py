@@ -18,7 +18,7 @@ _STEPS_A_CHUNK, _AVERAGING = 32, 0.15
 class Params(Settings):
     hidden: list[PositiveInt] = Field([96, 32], min_length=1)
     """The width of each hidden layer."""
-    alpha: float = Field(0.1, ge=0)
+    alpha: float = Field(0.3, ge=0)
     """The L2 penalty."""
     learning_rate: float = Field(0.003, gt=0)
     batch_size: int = Field(512, ge=1)

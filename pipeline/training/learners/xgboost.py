@@ -32,7 +32,7 @@ class Params(BoosterParams):
     RESERVED = ("objective", "eval_metric", "n_jobs", "random_state", "base_score", "callbacks", "missing")
 
     learning_rate: float = Field(0.08, gt=0)
-    max_depth: int = Field(6, ge=0)
+    max_depth: int = Field(5, ge=0)
     min_child_weight: float = Field(20, ge=0)
     colsample_bytree: float = Field(0.35, gt=0, le=1)
     reg_lambda: float = Field(50, ge=0)
