@@ -133,7 +133,7 @@ def _items(state: State, catalog: Catalog) -> Items:
 
 
 class _Effects:
-    """The effects that bear on each row. They adjust the `static` logit or, where that is None, track ability online."""
+    """The effects that bear on each row. They adjust the `static` logit or, with none, track ability online."""
 
     def __init__(self, view: View, items: Items, params: Params, catalog: Catalog, static: Array | None) -> None:
         self.view, self.forecast = view, static is None

@@ -27,7 +27,8 @@ def provides(layout: Layout) -> list[str]:
 
 
 def transform(rows: pl.DataFrame, needed: set[str] | None) -> pl.DataFrame:
-    view, columns = View(rows), {}
+    view, columns = View(rows), dict[str, Array]()
+    # Other stages take only the patterns, as keys, so the rest is skipped when `needed` is given.
     for scope in (scope for scope in _KEEPS if not scope or scope in view):
         key = (scope,) if scope else ()
         found = _patterns(view, key) | (_recent(view, key, _KEEPS[scope]) if needed is None else {})

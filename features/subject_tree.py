@@ -31,7 +31,7 @@ def check(params: Params, layout: Layout) -> str | None:
         if "subject" not in key:
             return f"key '{name_of(key)}' must hold `subject`."
         if is_dated(key, layout.protocol):
-            return f"key '{name_of(key)}' needs the future here. Under forecast, put it in a target_encoding stage with `tags`."
+            return f"key '{name_of(key)}' needs the future here. Use a target_encoding stage, with `tags`."
     return None
 
 

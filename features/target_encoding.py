@@ -47,7 +47,7 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str, t
 
 
 def transform(rows: pl.DataFrame, state: State, params: Params, catalog: Catalog, protocol: str) -> pl.DataFrame:
-    view, columns = View(rows), {}
+    view, columns = View(rows), dict[str, Array]()
     values = _indicators(view, params, catalog)
     for key in params.keys:
         sums = read_sums(view, key, values, state["keys"][name_of(key)], protocol)

@@ -10,11 +10,12 @@ from pipeline.compiled import Array
 _LIMIT = 1 << 62
 
 
-def arrange(frame: pl.DataFrame, ties: Sequence[str] = ()) -> pl.DataFrame:
+def arrange(frame: pl.DataFrame, ties: Sequence[str] = (), mixed: Sequence[str] = ()) -> pl.DataFrame:
     """Sort canonical rows and number each student's `step`s. Other columns are carried along.
 
     Rows with no time or order tie just after the student's last timed answer. Rows that are equal in student, time,
-    order and question are sorted by the columns `ties`, and then keep their places.
+    order and question are sorted by the columns `ties`, then by a hash of the columns `mixed`, so that a row's place
+    tells nothing of those, and then keep their places.
     """
     if frame.is_empty():
         return frame.with_columns(step=pl.Series([], dtype=pl.Int32))
@@ -22,7 +23,7 @@ def arrange(frame: pl.DataFrame, ties: Sequence[str] = ()) -> pl.DataFrame:
     key, questions = _packed([frame[name] for name in (*moment, "question")])
     rows = np.argsort(key)
     key = key[rows]
-    _settle_ties(frame, rows, key, ties)
+    _settle_ties(frame, rows, key, ties, mixed)
     frame = frame[rows.astype(np.uint32)]
     key //= questions
     moments = np.cumsum(_starts(key), dtype=np.int32)
@@ -72,10 +73,14 @@ def _starts(values: Array) -> Array:
     return np.concatenate([[True], values[1:] != values[:-1]])
 
 
-def _settle_ties(frame: pl.DataFrame, rows: Array, key: Array, ties: Sequence[str]) -> None:
+def _settle_ties(frame: pl.DataFrame, rows: Array, key: Array, ties: Sequence[str], mixed: Sequence[str]) -> None:
     repeat = ~_starts(key)
     tied = np.flatnonzero(repeat | np.append(repeat[1:], False))
     if len(tied):
         columns = [pl.Series(key[tied]), *(frame[name].gather(rows[tied]) for name in ties), pl.Series(rows[tied])]
+        if mixed:
+            alike = frame.select("student", "question", *mixed)[rows[tied]]
+            luck = pl.struct(*alike.columns, copy=pl.int_range(pl.len()).over(alike.columns)).hash()
+            columns.insert(-1, alike.select(luck).to_series())
         keys = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
         rows[tied] = keys.sort(keys.columns, nulls_last=True)[:, -1].to_numpy()

@@ -37,7 +37,8 @@ def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> N
         answers.frame = answers.frame.with_columns(order=place)
     labels = [name for name in _LABELS if name in answers.frame.columns]
     others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE})
-    answers.frame = arrange(answers.frame, [*others, *labels])
+    # With no time or order, tied rows are repeat attempts that all stay, so their order must not give away results.
+    answers.frame = arrange(answers.frame, [*others, *labels]) if moment else arrange(answers.frame, others, labels)
     before = answers.frame.height
     if has_ids:
         (codes,), _ = dense([answers.frame["answer_id"]])

@@ -157,13 +157,10 @@ class Audit:
 
 def _changed(before: pl.DataFrame, after: pl.DataFrame, problem: str) -> Iterator[Finding]:
     for name in before.drop("row").columns:
-        same = name in after and np.allclose(
-            *(frame[name].cast(pl.Float64).to_numpy() for frame in (before, after)),
-            rtol=1e-4,
-            atol=1e-5,
-            equal_nan=True,
+        was, now = (
+            frame.get_column(name, default=pl.Series()).cast(pl.Float64).to_numpy() for frame in (before, after)
         )
-        if not same:
+        if len(was) != len(now) or not np.allclose(was, now, rtol=1e-4, atol=1e-5, equal_nan=True):
             yield Finding(name, problem)
 
 

@@ -36,7 +36,8 @@ def hiding(rows: pl.DataFrame, visible: Array) -> pl.DataFrame:
 class Crossfit:
     """Describes a log with the last of `nodes`; the others are the stages it needs, in order.
 
-    `stored` may return the state that a node already has for a pass; `keep` is handed each new state.
+    `stored` may return the state that a node already has for a pass; `keep` is handed each new state, and
+    `expect` is told the number of columns before the bulk of the work.
     """
 
     nodes: Sequence[Node]
@@ -45,6 +46,7 @@ class Crossfit:
     setting: Setting
     stored: Callable[[Node, str], State | None] = lambda node, name: None
     keep: Callable[[str, State], None] = lambda name, state: None
+    expect: Callable[[int], None] = lambda columns: None
     progress: Callable[[int, int], None] = lambda done, total: None
     _fixed: dict[str, pl.DataFrame] = field(default_factory=dict, init=False)
 
@@ -74,6 +76,7 @@ class Crossfit:
         if label_free(self.node, self.nodes):
             return self._describe(Pass(held_out.name, held_out.source, held_out.visible, self.blocks.described))
         parts = [(np.flatnonzero(held_out.wanted), self._describe(held_out))]
+        self.expect(parts[0][1].width)
         if one_pass and self.has_one_pass:
             wanted = self.blocks.described & self.blocks.train
             rows = self._inputs(held_out).with_columns(wanted=wanted).drop("key", strict=False)

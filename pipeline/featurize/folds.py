@@ -36,7 +36,7 @@ class FoldEncoder:
         self.others = [counts[-1] - counts[:-1] for counts in overall]
 
     def encode(self, columns: Sequence[Array], by_student: bool, priors: Sequence[Array], scale: Array) -> list[Array]:
-        """For each target, a row for each encoded class and a last one for the count, which is times its block's `scale`."""
+        """For each target, a row for each encoded class and a last one for the count times its block's `scale`."""
         results = [
             np.empty((target.n_classes - target.first + 1, self.n_wanted), np.float32) for target in self.targets
         ]
@@ -87,9 +87,9 @@ def _emit(
                 count += counts[code, total, label] - counts[code, block, label]
             weight = 1.0 / (count + smoothing)
             for column in range(n_encoded):
-                label = np.uint8(n_classes - n_encoded + column)
-                hits = counts[code, total, label] - counts[code, block, label]
-                out[column, place] = (hits + smoothing * prior[block, label]) * weight
+                kind = np.uint8(n_classes - n_encoded + column)
+                hits = counts[code, total, kind] - counts[code, block, kind]
+                out[column, place] = (hits + smoothing * prior[block, kind]) * weight
             out[n_encoded, place] = count * scale[block]
             done += 1
     return done

@@ -78,7 +78,7 @@ class Node:
     ) -> pl.DataFrame:
         """The columns of the wanted rows, in order, from batches of whole students. `needed` keeps only those named."""
         shown = self._permitted(rows).drop("key", strict=False)
-        own = None if needed is None else {name.removeprefix(self.prefix) for name in needed}
+        own = None if needed is None else {name.replace(self.prefix, "", 1) for name in needed}
 
         def batch(span: slice) -> pl.DataFrame:
             columns = self._describe_batch(shown[span], state, setting, own)
@@ -120,9 +120,11 @@ class Node:
             raise self.family.error(
                 "it must return a polars frame that keeps the `row` column, such as rows.select('row', ...)."
             )
-        if clashes := sorted({self.prefix + name for name in result.columns if name != "row"} & set(rows.columns)):
+        if clashes := sorted(
+            {prefixed(self.prefix, name) for name in result.columns if name != "row"} & set(rows.columns)
+        ):
             raise self.family.error(
-                f"it returned '{clashes[0]}', which is already a column of its input. Select only `row` and new columns."
+                f"it returned '{clashes[0]}', which is already a column of its input. Return `row` and new columns."
             )
         keys = rows["row"].filter(wanted)
         if not result["row"].equals(keys):
@@ -135,21 +137,26 @@ class Node:
             raise self.family.error(f"it returned {extra:,} extra rows. A join may have multiplied them.")
         if missing := (~keys.is_in(returned.implode())).sum():
             raise self.family.error(
-                f"it dropped {missing:,} of {len(keys):,} wanted rows. Use a left join, and null where there is no value."
+                f"it dropped {missing:,} of {len(keys):,} wanted rows. Use a left join, and null for no value."
             )
         return keys.to_frame().join(result.with_columns(returned), on="row", how="left", maintain_order="left")
 
     def _numeric(self, column: pl.Series) -> pl.Series:
-        dtype, column = column.dtype, column.rename(self.prefix + column.name)
+        dtype, column = column.dtype, column.rename(prefixed(self.prefix, column.name))
         if dtype.is_integer():
             return column
         if dtype == pl.Boolean:
             return column.cast(pl.Int8)
         if not (dtype.is_numeric() or dtype == pl.Null):
             raise self.family.error(
-                f"column '{column.name}' is {dtype}, and features must be numbers or booleans. Map it to fixed integer codes."
+                f"column '{column.name}' is {dtype}, not numbers or booleans. Map it to fixed integer codes."
             )
         return column.cast(pl.Float32)
+
+
+def prefixed(prefix: str, name: str) -> str:
+    """A leading underscore stays in front, so that the column stays hidden from the learners."""
+    return f"_{prefix}{name[1:]}" if name.startswith("_") else prefix + name
 
 
 def needed_from(node: Node, nodes: Sequence[Node]) -> set[str] | None:

@@ -54,7 +54,7 @@ def refuse_undated(keys: Sequence[Sequence[str]], layout: Layout) -> str | None:
     """Why these keys cannot be used, if they need dates that the log lacks."""
     dated = [name_of(key) for key in keys if is_dated(key, layout.protocol)]
     if dated and not layout.calendar:
-        return f"key '{dated[0]}' needs the future: without dates, other students' earlier answers cannot be told from later ones."
+        return f"key '{dated[0]}' needs the future: without dates, classmates' answers cannot be put in order."
     return None
 
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from pipeline.data.log import load_log
 from pipeline.data.split import load_split
+from pipeline.engine.room import require_room
 from pipeline.engine.task import Context
 from pipeline.featurize.audit import audit
 from pipeline.featurize.blocks import Blocks
@@ -48,6 +49,13 @@ def describe(context: Context) -> None:
     crossfit = open_crossfit(context)
     if crossfit.node.family.shared or label_free(crossfit.node, crossfit.nodes):
         crossfit.keep = lambda name, state: save_state(state, context.out / STATES / name)
+    rows = int(crossfit.blocks.described.sum())
+
+    def expect(columns: int) -> None:
+        what, size = f"Describing {rows:,} rows with {columns:,} columns of '{crossfit.node.name}'", 4 * rows * columns
+        require_room(what, "Lower `split.max_rows`.", memory=2 * size, disk=size, folder=context.out)
+
+    crossfit.expect = expect
     crossfit.calibrate()
     write_json(context.out / CONSTANTS, crossfit.node.constants)
     write_columns(crossfit.describe(), context.out / FEATURES)

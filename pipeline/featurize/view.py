@@ -15,7 +15,7 @@ _NULL_BITS = np.iinfo(np.int32).min
 
 
 class View:
-    """Wraps `rows` or `source`, which are sorted by student and step. Keys given to its methods are within a student."""
+    """Wraps `rows` or `source`, which are sorted by student and step. Its methods' keys are within a student."""
 
     def __init__(self, rows: pl.DataFrame) -> None:
         self.rows = rows
@@ -129,7 +129,7 @@ class View:
         return np.column_stack([(self.correct - p) * self.seen, p * (1 - p) * self.seen])
 
     def frame(self, columns: Mapping[str, Array | pl.Series]) -> pl.DataFrame:
-        """What `transform` returns. Each column covers every row or the wanted ones; a matrix is a column per option."""
+        """What `transform` returns. Each column covers all rows or the wanted ones. A matrix is per option."""
         series = [self.rows["row"].gather(self.wanted)]
         for name, values in columns.items():
             picked = values if len(values) == len(self.wanted) else values[self.wanted]

@@ -1,7 +1,7 @@
 """A model of the chosen option.
 
 Each question becomes several yes/no items: "was it right?" and, after a wrong answer, "was it this distractor?".
-The item response fitter then finds dimensions that they share, such as ability, misconceptions and a liking for a letter.
+The item response fitter then finds dimensions that they share: ability, misconceptions, a liking for a letter.
 """
 
 from dataclasses import dataclass

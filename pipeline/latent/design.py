@@ -62,14 +62,14 @@ def _fill(
 
 
 def best_priors(logits: Callable[[Array], Array], correct: Array, start: Array, steps: int) -> Array:
-    """The log-scale parameters under which `logits(parameters)` best predicts `correct`. Few rows keep them near `start`."""
+    """The log parameters for which `logits(parameters)` best predicts `correct`, shrunk towards `start`."""
     from scipy.optimize import minimize
 
     sign = 1.0 - 2.0 * correct
 
     def loss(flat: Array) -> float:
         misfit = np.logaddexp(0, sign * logits(flat.reshape(start.shape))).sum()
-        return float(misfit + ((flat - start.ravel()) ** 2).sum() / 2) / np.sqrt(len(sign) + 1.0)
+        return float((misfit + ((flat - start.ravel()) ** 2).sum() / 2) / np.sqrt(len(sign) + 1.0))
 
     limits = [(value - 5, value + 4) for value in start.ravel()]
     found = minimize(loss, start.ravel(), method="L-BFGS-B", bounds=limits, options={"maxiter": steps, "eps": 1e-3})

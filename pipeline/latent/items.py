@@ -139,7 +139,7 @@ class _Prior:
             gap = items.mean[:, d] - before[:, d]
             # All of an item's parameters step at once and would overshoot together, so each takes half a step.
             weight = 2 * (known[:, d] + 1e-3) / self.spread[d]
-            # A gap far beyond what the information allows is left over from a shortened step, and must not be amplified.
+            # A gap far beyond what the information allows is left from a shortened step. Do not amplify it.
             reach = 4 * np.sqrt(self.spread[d] * known[:, d])
             residual = np.clip(gap, -reach, reach) / self.spread[d] / weight
             shift = (weight @ residual + self.start[d] - self.centre[d]) / (weight.sum() + 1)

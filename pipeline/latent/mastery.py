@@ -20,7 +20,7 @@ _Z90, _CALIBRATION_ROWS = 1.645, 20_000
 
 @dataclass(frozen=True)
 class Mastery:
-    """A Rasch model, with each student's own effect for each subject. `variances` are those of ability and of an effect."""
+    """A Rasch model, plus a student's effect for each subject. `variances` are of ability and of an effect."""
 
     items: Items
     variances: Array

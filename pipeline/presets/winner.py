@@ -11,7 +11,8 @@ _PARTNERS = {
         _previous_question _previous_tags tags no_birth_date school_age""",
     "student+": f"{_CALENDAR} confidence scheme group quiz tags {_HISTORY} age age+confidence",
     "question+": f"""confidence scheme {_PEOPLE} confidence+premium confidence+gender+premium confidence+age+gender
-        confidence+age+premium confidence+age+gender+premium {_HISTORY} group quiz _previous_question no_birth_date school_age""",
+        confidence+age+premium confidence+age+gender+premium {_HISTORY} group quiz
+        _previous_question no_birth_date school_age""",
     "tags+": f"confidence scheme age gender {_HISTORY}",
     "scheme+": f"confidence group quiz {_PEOPLE} {_HISTORY}",
 }

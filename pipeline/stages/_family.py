@@ -14,6 +14,7 @@ from pipeline.errors import nearest
 from pipeline.featurize import tasks
 from pipeline.featurize.discovery import FamilyFile
 from pipeline.featurize.family import OUTCOMES, Family, Layout
+from pipeline.featurize.node import prefixed
 from pipeline.stages import data
 
 _BLOCKS = {"kfold": 10, "ordered": 24}
@@ -123,7 +124,7 @@ def _check(stage: Stage[Any], project: Project) -> None:
 def _provided(stage: Stage[Any], project: Project, layout: Layout) -> set[str]:
     family = family_of(stage, project)
     names = family.call("provides", params=stage.params, layout=layout) if family.has("provides") else []
-    return {stage.params.prefix + name for name in names}
+    return {prefixed(stage.params.prefix, name) for name in names}
 
 
 def _unavailable(name: str, stage: Stage[Any], project: Project, layout: Layout) -> str | None:

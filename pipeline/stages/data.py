@@ -6,14 +6,17 @@ from dataclasses import dataclass
 
 from pipeline.config.project import Project, Stage
 from pipeline.data import eedi
-from pipeline.data.archives import Source
+from pipeline.data.archives import Source, size_of
 from pipeline.data.layout import Layout, find_layout, read_headers
 from pipeline.data.settings import DataSettings, Reading
 from pipeline.data.sources import Handover, Sources, hand_over, locate, received
+from pipeline.engine.room import require_room
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
 
 Params = DataSettings
+# Reading alone peaks at about twice the size of the files.
+_MEMORY_A_BYTE = 2
 _SIMULATED = {table: name.format(half="1_2") for table, name in eedi.FILES.items()}
 
 
@@ -34,6 +37,9 @@ def read(context: Context) -> None:
     layout = Layout(**context.params["layout"])
     sources = {name: received(context, name) for name in layout.tables}
     reading = Reading.model_validate(context.params["reading"])
+    size = sum(map(size_of, sources.values()))
+    remedy = "Point `data.answers` at fewer students, or leave columns out with `data.columns`."
+    require_room("This data", remedy, memory=_MEMORY_A_BYTE * size, disk=size, folder=context.out)
     built = build_log(sources, layout, reading)
     built.save(context.out)
     stated = {*reading.columns, *reading.keys, *reading.features}

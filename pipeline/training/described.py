@@ -11,6 +11,7 @@ import polars as pl
 from pipeline.compiled import Array
 from pipeline.data.log import load_log, write_frame
 from pipeline.data.split import HOLDOUT
+from pipeline.engine.room import require_room
 from pipeline.engine.task import Context
 from pipeline.errors import UserError, nearest
 from pipeline.featurize.tasks import FEATURES, load_blocks, load_nodes
@@ -19,10 +20,12 @@ from pipeline.latent.choices import learn_keys
 from pipeline.training.examples import Examples, Target, behind, latents_for
 
 ROWS = "rows.parquet"
+# A learner holds its features as a table, as a matrix and in its own form. Selection keeps about this many.
+_BYTES_A_CELL, _MOST_SELECTED = 12, 200
 
 
 def list_rows(context: Context) -> None:
-    """Write each described row's labels, role and fold. `at` is its place in the log, and `key` is learned from train."""
+    """Write each described row's labels, role and fold. `at` is its place in the log. `key` comes from train."""
     log, blocks = load_log(context.inputs["data"]), load_blocks(context)
     labels = [name for name in ("student", "question", "correct", "option") if name in log.answers]
     rows = (
@@ -43,7 +46,7 @@ def list_rows(context: Context) -> None:
 
 
 def check_columns(context: Context) -> None:
-    """Refuse a column that two stages make, before any learner starts."""
+    """Refuse a column that two stages make, or more rows than will fit, before any learner starts."""
     families, owners = {node.name: node.family for node in load_nodes(context)}, dict[str, str]()
     for stage, family in families.items():
         for name in pl.read_parquet_schema(context.inputs[f"features/{stage}"] / FEATURES):
@@ -52,6 +55,9 @@ def check_columns(context: Context) -> None:
                     f"the stage '{stage}' makes a column '{name}', and so does '{owner}' ({families[owner].where()}). "
                     "Rename one, or give one stage a `prefix`."
                 )
+    rows = pl.scan_parquet(context.inputs["rows"] / ROWS, glob=False).select(pl.len()).collect().item()
+    memory = _BYTES_A_CELL * rows * min(len(owners), _MOST_SELECTED)
+    require_room(f"Training on {rows:,} rows", "Lower `split.max_rows`.", memory=memory, disk=0, folder=context.out)
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,6 @@ class Described:
         matches += [latent for latent in latents if stages[latent] == name]
         if name is not None and not matches:
             raise UserError(
-                f"The offset '{name}' is neither a column ending in {suffix} nor a stage that makes one. {nearest(name, latents)}"
+                f"The offset '{name}' is no {suffix} column, nor a stage that makes one. {nearest(name, latents)}"
             )
         return matches[0] if matches else None

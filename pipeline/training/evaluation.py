@@ -22,7 +22,7 @@ VERSION = 1
 
 
 def evaluate(context: Context) -> None:
-    """Write metrics.json, and holdout.parquet: each row's `logit:MODEL`, and for options `hit:MODEL` and `loss:MODEL`."""
+    """Write metrics.json and holdout.parquet: each row's `logit:MODEL`, and for options `hit:MODEL`, `loss:MODEL`."""
     described, choices = Described(context.inputs), read_json(context.inputs["stack"] / CHOICE)
     positions = described.positions("correct", HOLDOUT)
     rows, baselines = described.rows[positions], dict(np.load(context.inputs["baselines"] / BASELINES))

@@ -74,7 +74,7 @@ class Examples:
         return np.asarray(np.stack(each)[self.option, self.row])
 
     def matrix(self, names: Sequence[str]) -> Array:
-        """Float32, with NaN for missing values and no infinities. It is shared between callers, so leave it unchanged."""
+        """Float32, with NaN for missing values and no infinities. Callers share it, so leave it unchanged."""
         if self._latest is None or self._latest[0] != names:
             matrix = np.empty((len(self), len(names)), np.float32, order="F")
             for number, name in enumerate(names):
@@ -95,7 +95,7 @@ class Examples:
 
 
 def option_probabilities(examples: Examples, logits: Array, p_correct: Array, key: Array, n_options: int) -> Array:
-    """Rows x options: P(correct) on the key, and the rest shared among distractors. With no known key, they share all."""
+    """Rows x options: P(correct) on the key, and the rest (with no key, all) shared among distractors."""
     place = np.cumsum(np.diff(examples.row, prepend=-1) != 0) - 1
     table = np.zeros((len(key), n_options))
     table[place, examples.option] = expit(logits)

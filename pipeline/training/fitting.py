@@ -46,7 +46,7 @@ class Fitted:
 
 
 def train(context: Context, examples: Examples, stop: Examples, names: Sequence[str], offset: str | None) -> Fitted:
-    """Fit the task's `model` on `examples`, stopping on `stop`. It is saved, and what comes back is loaded from there."""
+    """Fit the task's `model` on `examples`, stopping on `stop`. Save it, and return what loads from there."""
     spec: Mapping[str, Any] = context.params["model"]
     folder, base = context.out / MODEL, float(logit((examples.y.sum() + 1) / (len(examples) + 2)))
     folder.mkdir()

@@ -30,9 +30,8 @@ class KnownAnswers:
     def of(self, students: Array) -> pl.DataFrame:
         counts = self.counts(students)
         first = self._starts[np.minimum(students, len(self._starts) - 1)]
-        return self.answers[np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())].drop(
-            "step"
-        )
+        rows: Array = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return self.answers[rows].drop("step")
 
 
 def merge(others: Sequence[pl.DataFrame], scored: pl.DataFrame) -> pl.DataFrame:

@@ -47,9 +47,7 @@ class SavedModel:
 
     def _load(self, folder: Path, manifest: dict[str, Any], threads: int) -> None:
         if manifest["format"] != FORMAT:
-            raise UserError(
-                f"The model in {folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade chalkboost."
-            )
+            raise UserError(f"The model in {folder} has format {manifest['format']}, not {FORMAT}. Upgrade chalkboost.")
         self.protocol: str = manifest["protocol"]
         self.reader = RowReader.load(folder / "data")
         self._train_rows: int = manifest["train_rows"]

@@ -38,7 +38,7 @@ class Choice:
 
 
 def stack_inputs(meta: Mapping[str, Array], latents: Mapping[str, Array], y: Array) -> Examples:
-    """The regressors' examples. `average` is the mean logit of the meta tier's models, and the regressors start from it."""
+    """The regressors' examples. They start from `average`, the mean logit of the meta tier's models."""
     average = bagged([values for name, values in meta.items() if ":" not in name])
     table = pl.DataFrame(
         {**meta, **{name.removesuffix("@"): values for name, values in latents.items()}, AVERAGE: average}
@@ -106,7 +106,7 @@ def choose(context: Context) -> None:
 
 
 def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) -> str:
-    """The lowest loss among the stack, the average and single models, unless tune cannot tell it from the latent model."""
+    """The lowest loss among the stack, the average and single models that tune can tell from the latent model."""
     if len(y) < _FEWEST_EXAMPLES:
         return latent or AVERAGE
     each = {name: losses(y, values) for name, values in logits.items() if not name.startswith(f"{STACK}.")}

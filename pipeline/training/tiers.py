@@ -77,7 +77,7 @@ def _inputs(context: Context, described: Described, target: Target) -> list[str]
 
 
 def gather(context: Context) -> None:
-    """Write the meta-features: each model's logit, out of fold on train and averaged over folds elsewhere, and summaries."""
+    """Write the meta-features: each model's logit (out of fold on train, bagged elsewhere), and summaries."""
     described, folds = Described(context.inputs), context.params["folds"]
     for target in context.params["targets"]:
         train_rows = described.examples(target, pl.DataFrame(), described.positions(target, TRAIN)).row

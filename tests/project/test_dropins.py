@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 import pipeline
@@ -79,20 +82,56 @@ def test_a_file_can_be_disabled_or_replace_a_built_in(project, cli):
 @pytest.mark.parametrize(
     ("protocol", "stages", "message"),
     [
-        ("completion", "  target_encoding:\n    keys:\n      - student\n      - qestion\n", ":9: There is no column 'qestion'. Did you mean 'question'?"),
+        (
+            "completion",
+            "  target_encoding:\n    keys:\n      - student\n      - qestion\n",
+            ":9: There is no column 'qestion'. Did you mean 'question'?",
+        ),
         ("completion", "  target_encoding: {keys: [correct]}\n", "'correct' is an outcome"),
         ("completion", "  time: {}\n  target_encoding: {keys: [hour]}\n", "'hour' comes from the stage 'time'"),
         ("completion", "  residual_encoding: {}\n", "kind `ability`"),
-        ("completion", "  svd: {}\n  meta:\n    models:\n      lightgbm:\n        num_leafs: 3\n  stack: {needs: [meta]}\n", ":10: "),
-        ("completion", "  svd: {}\n  meta: {models: {xgboost: {max_dept: 3}}}\n  stack: {needs: [meta]}\n", "Did you mean 'max_depth'"),
-        ("completion", "  svd: {}\n  meta: {models: {catboost: {dept: 3}}}\n  stack: {needs: [meta]}\n", "Did you mean 'depth'"),
-        ("completion", "  svd: {}\n  meta: {models: [lightgbn]}\n  stack: {needs: [meta]}\n", "Did you mean 'lightgbm'"),
-        ("completion", "  svd: {}\n  meta: {targets: [correct, option]}\n  stack: {needs: [meta]}\n", "no column of chosen options"),
+        (
+            "completion",
+            "  svd: {}\n  meta:\n    models:\n      lightgbm:\n        num_leafs: 3\n  stack: {needs: [meta]}\n",
+            ":10: ",
+        ),
+        (
+            "completion",
+            "  svd: {}\n  meta: {models: {xgboost: {max_dept: 3}}}\n  stack: {needs: [meta]}\n",
+            "Did you mean 'max_depth'",
+        ),
+        (
+            "completion",
+            "  svd: {}\n  meta: {models: {catboost: {dept: 3}}}\n  stack: {needs: [meta]}\n",
+            "Did you mean 'depth'",
+        ),
+        (
+            "completion",
+            "  svd: {}\n  meta: {models: [lightgbn]}\n  stack: {needs: [meta]}\n",
+            "Did you mean 'lightgbm'",
+        ),
+        (
+            "completion",
+            "  svd: {}\n  meta: {targets: [correct, option]}\n  stack: {needs: [meta]}\n",
+            "no column of chosen options",
+        ),
         ("forecast", "  ability: {}\n  similar_students: {needs: [ability]}\n", "'similar_students' needs the future"),
-        ("forecast", "  time: {}\n  target_encoding: {needs: [time], keys: [next_gap]}\n", "'next_gap' needs the future"),
+        (
+            "forecast",
+            "  time: {}\n  target_encoding: {needs: [time], keys: [next_gap]}\n",
+            "'next_gap' needs the future",
+        ),
     ],
-)  # fmt: skip
+)
 def test_bad_settings_are_refused_before_any_work(project, protocol, stages, message):
     made = project(stages, protocol=protocol)
     assert message in made.error()
     assert not list(made.outputs.rglob("*.parquet"))
+
+
+def test_a_job_too_big_for_the_machine_is_refused_with_the_setting_to_change(project, monkeypatch):
+    made = project()
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=90_000))
+    assert "of memory, and there is 0.0 GB. Lower `split.max_rows`." in made.error()
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1_000))
+    assert "`data.answers`" in made.error("--force")

@@ -70,7 +70,16 @@ def test_coin_flips_score_a_half_in_every_tier(initialised, log_of, quick):
     assert [row["auc"] for row in models.values()] == pytest.approx([0.5] * len(models), abs=0.03)
 
 
-@pytest.mark.parametrize(("protocol", "by"), [("completion", "row"), ("completion", "student"), ("completion", "time"), ("forecast", "student"), ("forecast", "time")])  # fmt: skip
+@pytest.mark.parametrize(
+    ("protocol", "by"),
+    [
+        ("completion", "row"),
+        ("completion", "student"),
+        ("completion", "time"),
+        ("forecast", "student"),
+        ("forecast", "time"),
+    ],
+)
 def test_holdout_labels_change_nothing_that_is_fitted_or_chosen(project, log_of, protocol, by):
     stages = """\
   ability: {sweeps: 3, calibration_rows: 300}
@@ -124,3 +133,10 @@ def test_a_row_with_several_subjects_stays_one_row_and_never_sees_its_label(proj
     assert found[0]["subjects"].unique().sort().to_list() == [0, 3]
     assert found[0][row].equals(found[1][row])
     assert not found[0].equals(found[1])
+
+
+def test_the_order_of_untimed_repeat_attempts_tells_nothing_of_their_results(project):
+    pairs = np.arange(2_000) // 2
+    made = project("", pl.DataFrame({"user_id": pairs // 20, "item_id": pairs % 20, "correct": np.arange(2_000) % 2}))
+    answers = pl.read_parquet(pipeline.run(made.config, quiet=True).artifacts["data"] / "answers.parquet")
+    assert answers["correct"].gather_every(2).mean() == pytest.approx(0.5, abs=0.06)

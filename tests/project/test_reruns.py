@@ -91,7 +91,7 @@ def test_a_cached_run_imports_no_learner_or_feature(built):
 import sys
 from pipeline.cli import main
 main(["run", {str(built.config)!r}])
-print([name for name in sys.modules if name in ("lightgbm", "sklearn", "polars", "numba") or name.startswith("_features")])
+print([name for name in sys.modules if name.startswith(("lightgbm", "sklearn", "polars", "numba", "_features"))])
 """
     runs = [
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True) for _ in range(2)

@@ -130,3 +130,13 @@ def test_bad_requests_get_clear_errors(trained, tmp_path):
     (copy / "model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(UserError, match="format 99"):
         pipeline.load(copy)
+
+
+def test_with_no_times_an_answer_id_keeps_a_stored_answer_from_counting_twice(project, log_of):
+    log = log_of().drop("timestamp").with_row_index("answer_id")
+    made = project(log=log)
+    made.run()
+    model, rows = pipeline.load(made.config), pl.DataFrame({"user_id": "s1", "item_id": [1, 2, 3]})
+    stored = log.filter(user_id="s1")
+    assert model.predict(rows, stored).equals(model.predict(rows))
+    assert not model.predict(rows, stored.drop("answer_id")).equals(model.predict(rows))

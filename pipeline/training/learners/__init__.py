@@ -1,8 +1,9 @@
 """Learners, one to a module, each a thin adapter.
 
-A module has `Params`; `fit(train, stop, params, job)`, which saves into `job.folder` and returns each input's importance;
-and `load(folder, threads)`, which returns a function from inputs to the logit to add to the offset. It may have `SPACE`,
-the ranges that a sweep tries, and `inputs(columns)`, if it picks its own. It imports its library only inside functions.
+A module has `Params`; `fit(train, stop, params, job)`, which saves into `job.folder` and returns each input's
+importance; and `load(folder, threads)`, which returns a function from inputs and offset to the logit to add. It may
+have `SPACE`, the ranges that a sweep tries; `inputs(target, columns)`, to pick its own; and `check(families)`, to
+refuse a plan. It imports its library only inside functions.
 """
 
 import importlib

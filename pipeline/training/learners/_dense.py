@@ -21,11 +21,12 @@ class Scaler:
 
     @classmethod
     def fit(cls, x: Array) -> "Scaler":
-        sample = np.ma.masked_invalid(x[:: len(x) // _SAMPLE + 1].astype(np.float64))
-        centre = np.ma.median(sample, axis=0).filled(0)
-        gaps = np.ma.abs(sample - centre)
+        sample = x[:: len(x) // _SAMPLE + 1].astype(np.float64)
+        sample[:, np.isnan(sample).all(axis=0)] = 0
+        centre = np.nanmedian(sample, axis=0)
+        gaps = np.abs(sample - centre)
         # A column that is mostly one value has no median gap, so the mean gap stands in.
-        usual, mean = np.ma.median(gaps, axis=0).filled(0), gaps.mean(axis=0).filled(0)
+        usual, mean = np.nanmedian(gaps, axis=0), np.nanmean(gaps, axis=0)
         scale = np.where(usual > 0, 2 * usual, 4 * mean)
         return cls(centre.astype(np.float32), np.where(scale > 1e-20, scale, 1).astype(np.float32))
 

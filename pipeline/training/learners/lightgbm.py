@@ -39,7 +39,12 @@ class Params(BoosterParams):
 def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     import lightgbm
 
-    settings = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "bin_construct_sample_cnt": 30_000}
+    settings: dict[str, object] = {
+        "verbosity": -1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "bin_construct_sample_cnt": 30_000,
+    }
     if "bagging_fraction" in params.native():
         settings["bagging_freq"] = 1  # Without a frequency, LightGBM ignores the fraction.
     settings |= params.native() | {"objective": "binary", "num_threads": job.threads, "seed": job.seed}

@@ -26,7 +26,7 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
 
 
 def newton(x: Array, y: Array, offset: Array, penalties: Array) -> tuple[Array, float]:
-    """The weights and bias to add to `offset`. scikit-learn's solvers take no offset. The last penalty is the bias's."""
+    """The weights and bias to add to `offset`. scikit-learn takes no offset. The last penalty is the bias's."""
     x = np.hstack([x, np.ones((len(x), 1), x.dtype)])
     weights = np.zeros(x.shape[1])
     for _ in range(25):
