@@ -74,8 +74,8 @@ def test_more_shuffles_do_not_shrink_the_interval_away():
     trial, recipe = simulated(), Recipe.of("random")
     few, many = (replay(trial, recipe, shuffles).credit for shuffles in (200, 4000))
     by_student = trial.reward.std() / np.sqrt(len(trial))
-    assert few.error == pytest.approx(by_student, rel=0.3)
-    assert many.error == pytest.approx(by_student, rel=0.3)
+    assert many.error < few.error < 2 * by_student
+    assert many.error == pytest.approx(by_student, rel=0.2)
 
 
 def test_the_curve_rises_with_training():
