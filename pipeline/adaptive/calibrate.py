@@ -89,9 +89,9 @@ def _batches(student: Array, question: Array, correct: Array, dimensions: int) -
     _, starts, lengths = np.unique(student, return_index=True, return_counts=True)
     order = np.argsort(-lengths, kind="stable")
     while len(order):
-        longest = lengths[order[0]]
+        longest = int(lengths[order[0]])
         size = max(_BATCH_CELLS // (dimensions * max(longest, dimensions)), 1)
-        size = min(size, np.count_nonzero(2 * lengths[order] > longest))
+        size = min(size, int(np.sum(2 * lengths[order] > longest)))
         chosen, order = order[:size], order[size:]
         real = np.arange(longest) < lengths[chosen, None]
         rows = np.where(real, starts[chosen, None] + np.arange(longest), 0)

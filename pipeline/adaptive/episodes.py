@@ -61,7 +61,7 @@ class Net(nn.Module):
 
     @torch.no_grad()
     def logits(self, option: Array, correct: Array, pool: Array) -> Array:
-        parts = zip(*(torch.from_numpy(table).split(256) for table in (option, correct, pool)), strict=True)
+        parts = zip(*(torch.split(torch.from_numpy(table), 256) for table in (option, correct, pool)), strict=True)
         return torch.cat([self(*part, part[0] > 0) for part in parts]).numpy()
 
     def arrays(self) -> dict[str, Array]:

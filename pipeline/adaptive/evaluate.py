@@ -21,24 +21,29 @@ _GROUP_CELLS, _GROUP_STUDENTS = 1 << 22, 2048
 
 @dataclass(frozen=True)
 class Exam:
-    """Test students' answers. Students count from 0, `questions` has each column's id, and `masks` a row per mask."""
+    """Test students' answers. Students count from 0, `questions` has each column's id, and `masks` a row per mask.
+
+    `drawn` is false if the masks came with the answers, as the challenge's do.
+    """
 
     answers: Answers
     masks: Array
     questions: Array
+    drawn: bool = True
 
     @property
     def students(self) -> int:
         return int(self.answers.student[-1]) + 1
 
     def save(self, path: Path) -> None:
-        save_arrays({**vars(self.answers), "masks": self.masks, "questions": self.questions}, path)
+        own = {"masks": self.masks, "questions": self.questions, "drawn": np.array(self.drawn)}
+        save_arrays(vars(self.answers) | own, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays = load_arrays(path)
-        masks, questions = arrays.pop("masks"), arrays.pop("questions")
-        return cls(Answers(**arrays), masks, questions)
+        masks, questions, drawn = map(arrays.pop, ("masks", "questions", "drawn"))
+        return cls(Answers(**arrays), masks, questions, bool(drawn))
 
 
 @dataclass(frozen=True)

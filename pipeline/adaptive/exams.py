@@ -31,15 +31,15 @@ def read_exam(source: Source, reader: RowReader, masks: int, seed: int) -> tuple
         raise UserError(f"{source} holds no results. An adaptive test is replayed on answers that are known.")
     names = [name for name in cells.frame.columns if re.fullmatch(r"istarget\d*", simplify(name))]
     given = {f"mask {at}": cells.results(name) for at, name in enumerate(names)}
-    for name, flags in zip(names, given.values(), strict=True):
-        cells.refuse(name, flags.is_null(), "is neither a target (1) nor not one (0)")
+    for name, column in zip(names, given.values(), strict=True):
+        cells.refuse(name, column.is_null(), "is neither a target (1) nor not one (0)")
     coded = rows.coded.with_columns(**given).drop_nulls("correct")
     order = [name for name in ("student", "time", "order") if name in coded.columns]
     coded = first_attempts(coded.sort(order, nulls_last=True, maintain_order=True))
     flags = coded.select(given.keys()).to_numpy().T > 0 if given else _drawn(coded.height, masks, seed)
     if empty := [name for name, mask in zip(names, flags, strict=False) if not mask.any()]:
         raise UserError(f"{source}, column '{empty[0]}': no answer is marked as a target.")
-    return _exam(coded, flags, catalog)
+    return _exam(coded, flags, catalog, drawn=not given)
 
 
 def hold_out(answers: pl.DataFrame, catalog: Catalog, masks: int, seed: int) -> tuple[Exam, Array]:
@@ -48,7 +48,7 @@ def hold_out(answers: pl.DataFrame, catalog: Catalog, masks: int, seed: int) -> 
     count = int(np.clip(round(_HELD_OUT_SHARE * len(students)), 1, _HELD_OUT_MOST))
     chosen = np.random.default_rng(seed).choice(students, count, replace=False)
     rows = answers.filter(pl.col("student").is_in(chosen.tolist()))
-    return _exam(rows, _drawn(rows.height, masks, seed), catalog)
+    return _exam(rows, _drawn(rows.height, masks, seed), catalog, drawn=True)
 
 
 def _drawn(answers: int, masks: int, seed: int) -> Array:
@@ -57,7 +57,7 @@ def _drawn(answers: int, masks: int, seed: int) -> Array:
     return np.asarray(draws <= np.maximum(draws.min(axis=1, keepdims=True), _TARGET_SHARE))
 
 
-def _exam(rows: pl.DataFrame, masks: Array, catalog: Catalog) -> tuple[Exam, Array]:
+def _exam(rows: pl.DataFrame, masks: Array, catalog: Catalog, drawn: bool) -> tuple[Exam, Array]:
     students, dense = np.unique(rows["student"].to_numpy(), return_inverse=True)
     questions = np.array(catalog.ids["question"].to_list(), str)
-    return Exam(as_answers(rows.with_columns(student=dense)), masks, questions), students
+    return Exam(as_answers(rows.with_columns(student=dense)), masks, questions, drawn), students

@@ -11,14 +11,11 @@ from pipeline.pages.html import chart, embed, write_page
 # Rule, then policy, then what `evaluate` found.
 Results = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
+_WINNERS_ANSWERS = 1_382_727
 RULES = {
     "hidden": "Targets hidden: a policy cannot ask the questions that it is scored on.",
     "askable": "Targets askable: a policy may ask questions that it is scored on, and then knows those answers.",
 }
-PUBLISHED = (
-    "The challenge's winning .7474 appears to have been scored under this rule, on the private students. It was "
-    "trained on 1.38 million answers, {times} what was used here."
-)
 
 
 def rows_of(results: Results) -> list[dict[str, object]]:
@@ -33,8 +30,12 @@ def rows_of(results: Results) -> list[dict[str, object]]:
 
 
 def published_note(training_answers: int) -> str:
-    times = 1_382_727 / training_answers
-    return PUBLISHED.format(times=f"{times:.0f} times" if times >= 2 else f"{times:.1f} times")
+    """The challenge's best result, which is comparable with the askable rule only."""
+    times = _WINNERS_ANSWERS / training_answers
+    return (
+        "The challenge's winning .7474 appears to have been scored with targets askable, on the private students. "
+        f"It had {round(times) if times > 3 else round(times, 1):,} times the training data used here."
+    )
 
 
 def write_report(path: Path, results: Results, notes: Sequence[str], published: str | None) -> None:
@@ -66,7 +67,9 @@ def notes_on(about: Mapping[str, int]) -> list[str]:
         f"{about['training_answers']:,} answers of other students. The interval is over students."
     ]
     if about["left_out"]:
-        notes.append(f"{about['left_out']:,} test students are in the log. Only the saved bank was fitted on them too.")
+        notes.append(
+            f"Students of the log who were tested, and so left out of the scored models: {about['left_out']:,}."
+        )
     if unseen := about["answers_to_unseen_questions"]:
-        notes.append(f"{unseen:,} test answers are to questions that the bank lacks, which count as average questions.")
+        notes.append(f"Test answers to questions that the bank lacks, which count as average questions: {unseen:,}.")
     return notes

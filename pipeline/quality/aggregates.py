@@ -7,7 +7,7 @@ import polars as pl
 
 from pipeline.compiled import Array
 from pipeline.data.archives import Source
-from pipeline.data.cells import Cells
+from pipeline.data.cells import Cells, as_text
 from pipeline.data.coding import natural_order
 from pipeline.data.headers import simplify
 from pipeline.data.roles import USUAL_NAMES
@@ -18,11 +18,15 @@ from pipeline.quality.evidence import Evidence
 
 _OPTION_COUNT = r"(?:n|count|num)(?:option|opt|answer|choice)?(\d{1,2}|[a-j])"
 _CONFIDENCE_COUNT = r"nconf(?:idence)?(\d+)"
+_FOOTER = r"(?i)^\s*(grand )?(totals?|sum|average|mean)\W*$"
+_GROUPED = r"^\s*[1-9]\d{0,2}([.,]\d{3})+\s*$"
 _MOST_ANSWERS = 1e12
 
 
 def read_aggregates(source: Source) -> Evidence:
     cells = Cells(read_table(source, [columns.QUESTION, columns.ANSWERS, columns.CORRECT + columns.SHARE]), source)
+    footer = as_text(cells.column(columns.QUESTION)).str.contains(_FOOTER).fill_null(False)
+    cells = Cells(cells.frame.filter(~footer), source)
     ids = cells.ids(columns.QUESTION)
     cells.refuse(columns.QUESTION, ids.is_null(), "is not a question id", "Fill it or remove the row.")
     cells.refuse(columns.QUESTION, ~ids.is_first_distinct(), "is repeated", "Give one row for each question.")
@@ -47,11 +51,16 @@ def read_aggregates(source: Source) -> Evidence:
 
 def _matching(cells: Cells, pattern: str) -> dict[str, str]:
     """The headers that fit `pattern`, by what its group caught."""
-    return {found[1]: name for name in cells.frame.columns if (found := re.fullmatch(pattern, simplify(name)))}
+    headers = {found[1]: name for name in cells.frame.columns if (found := re.fullmatch(pattern, simplify(name)))}
+    return {caught: headers[caught] for caught in natural_order(headers)}
 
 
 def _counts(cells: Cells, name: str | tuple[str, ...], blank: int | None = None) -> pl.Series:
-    counts = cells.numbers(name)
+    """A count has no decimals, so `1,200` and `1.200` are both twelve hundred, unless every cell ends in `.000`."""
+    text = as_text(cells.column(name))
+    grouped = text.str.contains(_GROUPED) & (not text.str.contains(r"[.,]000\s*$").all())
+    plain = text.str.replace_all("[.,]", "").zip_with(grouped.fill_null(False), text)
+    counts = Cells(cells.frame.with_columns(plain), cells.source).numbers(name)
     counts = counts if blank is None else counts.fill_null(blank)
     unfit = ~counts.is_between(0, _MOST_ANSWERS) | (counts != counts.floor())
     cells.refuse(name, unfit.fill_null(True), "is not a count", "Give a whole number, 0 or more.")
@@ -86,9 +95,10 @@ def _keys(cells: Cells, options: list[str], chosen: Array, correct: Array) -> Ar
     """The stated keys, or else an option that was chosen as often as the question was answered right."""
     if not options:
         return np.full(len(correct), -1)
-    if cells.has(USUAL_NAMES["key"]):
-        stated = cells.ids(USUAL_NAMES["key"], optional=True).str.to_uppercase()
-        cells.refuse(USUAL_NAMES["key"], ~stated.is_in(options), f"is not one of the options {', '.join(options)}")
-        return np.array([-1 if key is None else options.index(key) for key in stated])
     fits = chosen == correct[:, None]
-    return np.where(fits.any(axis=1), fits.argmax(axis=1), -1)
+    keys = np.where(fits.any(axis=1), fits.argmax(axis=1), -1)
+    if not cells.has(USUAL_NAMES["key"]):
+        return keys
+    stated = cells.ids(USUAL_NAMES["key"], optional=True).str.to_uppercase()
+    cells.refuse(USUAL_NAMES["key"], ~stated.is_in(options), f"is not one of the options {', '.join(options)}")
+    return np.array([fitting if key is None else options.index(key) for key, fitting in zip(stated, keys, strict=True)])

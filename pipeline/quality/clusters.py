@@ -1,31 +1,43 @@
-"""Correlation clustering: the partition whose groups hold the most weight, with any number of groups."""
+"""Correlation clustering that keeps only what many independent searches agree on."""
 
 import numpy as np
 from numpy.random import Generator
 
 from pipeline.compiled import Array, kernel
 
-_TEMPERATURES = np.concatenate([np.linspace(0.65, 0.25, 100), np.zeros(4)])
-# A member must be e times likelier in its group than in the next best place.
-_LEAST_SUPPORT = 1.0
+NEVER = -1e3
+"""The weight of two nodes that cannot share a group."""
+
+_SEARCHES = 60
+_SAMPLING = np.linspace(1.0, 0.5, 40)
+_SETTLING = np.concatenate([np.linspace(0.2, 0.02, 20), np.zeros(4)])
+# The share of searches in which two nodes must be together, for that to count in favour of grouping them.
+_AGREEMENT = 0.6
+_SMALLEST = 4
 
 
 def cluster(weights: Array, rng: Generator) -> tuple[Array, Array]:
-    """Each node's group or -1, and the weight that ties it to that group.
+    """Each node's group or -1, and its support: how often the searches put it with the group's other members.
 
     `weights` is symmetric with a zero diagonal, and holds the log likelihood ratio that two nodes belong together.
     """
-    size = len(weights)
-    labels, pulls = np.arange(size), weights.copy()
-    _anneal(weights, labels, pulls, _TEMPERATURES, rng.random((len(_TEMPERATURES), size)))
-    own = pulls[labels, np.arange(size)]
-    pulls[labels, np.arange(size)] = 0
-    labels[own - pulls.max(axis=0) < _LEAST_SUPPORT] = -1
-    while True:
-        support = (weights * (labels[:, None] == labels)).sum(axis=1) * (labels >= 0)
-        if not (weak := (labels >= 0) & (support < _LEAST_SUPPORT)).any():
-            return labels, support
-        labels[weak] = -1
+    together = np.zeros_like(weights)
+    for _ in range(_SEARCHES):
+        labels = _search(weights, _SAMPLING, rng)
+        together += labels[:, None] == labels
+    np.fill_diagonal(together, 0)
+    together /= _SEARCHES
+    agreed = np.where(weights == NEVER, NEVER, together - _AGREEMENT) * (1 - np.eye(len(weights)))
+    labels = _search(agreed, _SETTLING, rng)
+    sizes = np.bincount(labels)[labels]
+    support = (together * (labels[:, None] == labels)).sum(axis=1) / np.maximum(sizes - 1, 1)
+    return np.where(sizes >= _SMALLEST, labels, -1), support
+
+
+def _search(weights: Array, temperatures: Array, rng: Generator) -> Array:
+    labels = np.arange(len(weights))
+    _anneal(weights, labels, weights.copy(), temperatures, rng.random((len(temperatures), len(weights))))
+    return labels
 
 
 @kernel

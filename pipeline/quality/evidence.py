@@ -52,9 +52,10 @@ class Evidence:
 
     @property
     def offered(self) -> Array:
-        """Question x option: those chosen here, and those chosen on most questions that have enough answers to tell."""
-        telling = self.chosen.sum(axis=1) >= min(20, self.chosen.sum(axis=1).max())
-        return np.asarray((self.chosen > 0) | ((self.chosen[telling] > 0).mean(axis=0) > 0.5))
+        """Question x option: those chosen here, and those chosen on nearly all of the most answered questions."""
+        totals = self.chosen.sum(axis=1)
+        telling = totals >= np.median(totals[totals > 0] if totals.any() else totals)
+        return np.asarray((self.chosen > 0) | ((self.chosen[telling] > 0).mean(axis=0) >= 0.8))
 
     @property
     def distractors(self) -> Array:

@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.quality.evidence import Evidence
 
 # Another option must explain the answers this many times better, as the key, than the stated one does.
-_ODDS_OF_WRONG_KEY = 20
+_ODDS_OF_WRONG_KEY = 15
 # A distractor is dead if, with 95% confidence, it draws less than this much of an even share of the wrong answers.
 _DEAD_SHARE = 0.3
 

@@ -13,7 +13,7 @@ def has_detector() -> bool:
 
 
 def image_folder(path: Path) -> Source | None:
-    """The folder of images in `path`, which is that folder, or a folder or zip that holds it as the Eedi download does."""
+    """The folder of images: `path` itself, or one inside that folder or zip, as in the Eedi download."""
     if not path.is_dir() and not (path.is_file() and path.suffix.lower() == ".zip"):
         return None
     root = path if path.is_dir() else open_zip(path)

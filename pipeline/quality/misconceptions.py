@@ -1,7 +1,7 @@
 """Wrong options, on different questions, that the same students pick beyond what their ability explains.
 
 Only the choice *among* wrong options is used, so being weak at a topic is not mistaken for a misconception. Options
-are clustered within a topic, and a cluster is kept only if it is far stronger than the best found in shuffled answers.
+are clustered within a topic, and only if the topic shows far more structure than its shuffled answers do.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,20 +9,21 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 from numpy.random import Generator
+from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from pipeline.compiled import Array
 from pipeline.data.log import Log
-from pipeline.quality.clusters import cluster
+from pipeline.quality.clusters import NEVER, cluster
 from pipeline.quality.responses import tally, with_ability
 from pipeline.quality.topics import topics_of
 
 # The variance, in log odds, of students' leaning to a misconception that the search is tuned to.
 _LEANING = 0.4
-_SHUFFLES, _DEVIATIONS = 8, 3.5
+_SHUFFLES, _DEVIATIONS = 30, 3.0
 _FEWEST_PICKS = 3
-_NEVER = -1e3
+_Member = tuple[int, int, int, float]
 _SCHEMA = dict.fromkeys(["cluster", "question", "option", "picks"], pl.Int64) | {"support": pl.Float64}
 
 
@@ -31,7 +32,8 @@ def find_misconceptions(
 ) -> pl.DataFrame:
     """A row for each clustered option: `cluster` (1 is the strongest), `question`, `option`, `picks` and `support`."""
     wrong = with_ability(log).filter(pl.col("correct") == 0).drop_nulls("option").sort("question", "student")
-    rng, found = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    found: list[list[_Member]] = []
     if wrong.height:
         student, question, option = (wrong[name].to_numpy().astype(int) for name in ("student", "question", "option"))
         picks = tally((log.catalog.size("question"), log.catalog.size("option")), question, option)
@@ -66,7 +68,7 @@ def _expected(student: Array, question: Array, option: Array, ability: Array, pi
 
 def _in_topic(
     student: Array, question: Array, option: Array, chances: Array, picks: Array, rng: Generator
-) -> Iterator[list[tuple[int, int, int, float]]]:
+) -> Iterator[list[_Member]]:
     """Each cluster's members. The rows are sorted by question."""
     questions, local = np.unique(question, return_inverse=True)
     usable = (picks[questions] >= _FEWEST_PICKS) & (np.count_nonzero(picks[questions], axis=1) > 1)[:, None]
@@ -79,23 +81,26 @@ def _in_topic(
     residual, variance = ((option[row] == column) - chances[row, column]), (chances * (1 - chances))[row, column]
     siblings = node_question[:, None] == node_question
 
-    def search(owners: Array) -> tuple[Array, Array]:
-        residuals, variances = (csr_array((values, (owners[row], node))) for values in (residual, variance))
-        ratios = _LEANING * (residuals.T @ residuals).toarray() - _LEANING**2 / 2 * (variances.T @ variances).toarray()
-        weights = np.where(siblings, _NEVER, ratios)
-        np.fill_diagonal(weights, 0)
-        return cluster(np.ascontiguousarray(weights), rng)
+    def products(owners: Array, values: Array) -> Array:
+        table = csr_array((values, (owners[row], node)))
+        return np.where(siblings, 0, (table.T @ table).toarray())
 
-    def strengths(labels: Array, support: Array) -> Array:
-        return np.bincount(labels[labels >= 0], support[labels >= 0], minlength=1) / 2
-
-    labels, support = search(owner)
-    if labels.max() < 0:
-        return
+    shared, expected = products(owner, residual), products(owner, variance)
+    scale = (expected.sum(axis=1) + 1) ** -0.25
     shuffles = (owner[np.lexsort((rng.random(len(owner)), local))] for _ in range(_SHUFFLES))
-    by_chance = [strengths(*search(owners)).max() for owners in shuffles]
-    bar = np.mean(by_chance) + _DEVIATIONS * max(float(np.std(by_chance, ddof=1)), 1.0)
-    for label in np.flatnonzero(strengths(labels, support) > bar):
+    by_chance = [_structure(products(owners, residual), scale) for owners in shuffles]
+    if _structure(shared, scale) <= np.mean(by_chance) + _DEVIATIONS * np.std(by_chance, ddof=1) + 1e-9:
+        return
+    weights = np.where(siblings, NEVER, _LEANING * shared - _LEANING**2 / 2 * expected)
+    np.fill_diagonal(weights, 0)
+    labels, support = cluster(np.ascontiguousarray(weights), rng)
+    for label in np.unique(labels[labels >= 0]):
         at = labels == label
         cells = questions[node_question[at]], node_option[at]
         yield list(zip(*(part.tolist() for part in (*cells, picks[cells], support[at])), strict=True))
+
+
+def _structure(shared: Array, scale: Array) -> float:
+    """The two largest eigenvalues, which any group of options that go together raises."""
+    size = len(shared)
+    return float(eigvalsh(shared * scale * scale[:, None], subset_by_index=(size - 2, size - 1)).sum())

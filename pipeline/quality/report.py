@@ -19,7 +19,7 @@ _FEWEST_IN_A_POINT = 3
 
 def _by_fifth(evidence: Evidence) -> Array:
     counts = evidence.by_band
-    return counts.reshape(*counts.shape[:2], _FIFTHS, counts.shape[2] // _FIFTHS).sum(axis=3)
+    return np.asarray(counts.reshape(*counts.shape[:2], _FIFTHS, counts.shape[2] // _FIFTHS).sum(axis=3))
 
 
 def curve_table(evidence: Evidence) -> pl.DataFrame:
@@ -52,7 +52,7 @@ def write_report(path: Path, results: Results, rows: Sequence[dict[str, object]]
                 "share": evidence.chosen[at, option] / max(evidence.chosen[at].sum(), 1),
                 "points": _points(counts[at], option),
             }
-            for option in np.flatnonzero(offered[at])
+            for option in np.flatnonzero(offered[at]).tolist()
         ]
         sections.setdefault(titles[concern[at]], []).append(table.row(at, named=True) | {"options": options})
     about = {"rows": rows, "notes": notes, "ranking": results.chosen, "questions": table.height, "shown": len(shown)}

@@ -49,13 +49,14 @@ class Results:
         raw = evidence.table.drop("question", "answers", "correct").rename(
             {"discrimination": "correlation"}, strict=False
         )
+        flags = ["; ".join(each) or None for each in self.flags.describe(evidence.options)]
         return pl.DataFrame({
             "QuestionId": evidence.table["question"],
             "ranking": found[self.chosen],
             "score": self.rankings[self.chosen].score,
             "answers": evidence.answers,
             "p_correct": evidence.correct / np.where(evidence.answers, evidence.answers, np.nan),
-            "flags": pl.Series(["; ".join(each) or None for each in self.flags.describe(evidence.options)], dtype=str),
+            "flags": pl.Series(flags, dtype=pl.String),
             "default_rank_best": assessment.best,
             "default_rank_worst": assessment.worst,
             **assessment.parts,
@@ -81,10 +82,10 @@ class Results:
         if chance := scores.get("chance"):
             yield (
                 f"The score is the best agreement with any expert. On these {scores['pairs']} pairs a random ranking "
-                f"scores {chance['mean']:.2f} on average, and up to {chance['95th percentile']:.2f} 19 times in 20."
+                f"scores {chance['mean']:.2f} on average, and its 95th percentile is {chance['95th percentile']:.2f}."
             )
         if left_out := scores.get("pairs_left_out"):
-            yield f"{left_out} pairs are left out, because the data lacks one of their questions."
+            yield f"Pairs left out because the data lacks one of their questions: {left_out}."
         for name, ranking in self.rankings.items():
             if ranking.missing:
                 outcome = "is not made" if ranking.score is None else "leaves them out"

@@ -70,5 +70,5 @@ def _entropies(evidence: Evidence) -> dict[str, Array | None]:
 def _combine(signals: Mapping[str, Array | None], term: Callable[[str, Array], Array]) -> Ranking:
     """Sum a term for each signal. A question that lacks a value takes the mean of the others."""
     present = {name: values for name, values in signals.items() if values is not None and not np.isnan(values).all()}
-    terms = [term(name, np.nan_to_num(values, nan=np.nanmean(values))) for name, values in present.items()]
+    terms = [term(name, np.nan_to_num(values, nan=float(np.nanmean(values)))) for name, values in present.items()]
     return Ranking(np.sum(terms, axis=0) if terms else None, [*present], [n for n in signals if n not in present])

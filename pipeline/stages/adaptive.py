@@ -12,7 +12,6 @@ from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError, nearest
 from pipeline.files import read_json, write_json
 from pipeline.stages._downloads import given_or_official
-from pipeline.stages.data import is_eedi
 
 _OFFICIAL = "test_data/test_public_task_4_more_splits.csv"
 _EXAM, _TRAINING, _LEARNED = "exam.npz", "training.npz", "learned.npz"
@@ -71,11 +70,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
             tasks.append(Task(f"{trained}/{rule}", entry(score), playing, inputs, modules=base.modules))
     inputs, file = {"bank": bank.name, "trained": f"{name}/{params.export}"}, "submission_model_task_4.py"
     tasks.append(Task(f"{name}/export", entry(export), {"policy": params.export}, inputs, publish={file: file}))
-    shown = {
-        "rules": params.targets,
-        "policies": sorted(params.policies),
-        "challenge": bool(source) or is_eedi(project),
-    }
+    shown = {"rules": params.targets, "policies": sorted(params.policies)}
     publish = {"adaptive.json": f"{name}.json", "adaptive.html": f"{name}.html"}
     return [*tasks, Task(name, entry(report), shown, {"exam": exam, **scored}, publish=publish)]
 
@@ -130,7 +125,8 @@ def prepare(context: Context) -> None:
     (build_bank(training, log.catalog, **context.params["bank"]) if left_out else bank).save(context.out / BANK)
     save_arrays(vars(training), context.out / _TRAINING)
     exam.save(context.out / _EXAM)
-    counts = {"students": exam.students, "masks": len(exam.masks), "training_answers": others.height}
+    counts = {"students": exam.students, "masks": len(exam.masks), "masks_drawn": exam.drawn}
+    counts |= {"training_answers": others.height}
     unseen = int((exam.answers.question >= len(bank)).sum())
     write_json(context.out / "about.json", counts | {"left_out": left_out, "answers_to_unseen_questions": unseen})
 
@@ -175,6 +171,7 @@ def report(context: Context) -> None:
         for rule in params["rules"]
     }
     write_json(context.out / "adaptive.json", about | {"targets": results})
-    published = published_note(about["training_answers"]) if params["challenge"] and "askable" in results else None
+    published = published_note(about["training_answers"]) if "askable" in results and not about["masks_drawn"] else None
     write_report(context.out / "adaptive.html", results, notes_on(about), published)
-    context.summarise("Adaptive testing: accuracy on the targets", rows_of(results), notes_on(about))
+    notes = [*notes_on(about), *([published] if published else [])]
+    context.summarise("Adaptive testing: accuracy on the targets", rows_of(results), notes)

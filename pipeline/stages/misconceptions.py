@@ -14,7 +14,7 @@ class Params(Settings):
     """Groups of (question, wrong option) that go together beyond what students' ability explains."""
 
     seed: int = Field(0, ge=0)
-    """Seeds the search, and the shuffles that its clusters must beat."""
+    """Seeds the search, and the shuffles that a topic must beat."""
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
@@ -35,5 +35,5 @@ def find(context: Context) -> None:
     write_sheet(flat(table), context.out / "misconceptions.csv")
     write_report(context.out / "misconceptions.html", table)
     clusters = overview(table)
-    note = f"Clusters that are stronger than any in shuffled answers: {len(clusters):,}."
+    note = f"Clusters found: {len(clusters):,}. Topics with no more pattern than shuffled answers give none."
     context.summarise("Misconceptions", clusters[:_CLUSTERS_SHOWN], [note])

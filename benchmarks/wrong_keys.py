@@ -1,0 +1,45 @@
+"""How many planted wrong keys the item report flags: `python -m benchmarks.wrong_keys ANSWERS`."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from cyclopts import run
+
+from pipeline import presets
+from pipeline.data.log import Log, load_log
+from pipeline.planning import run_project
+from pipeline.presets._survey import InitRequest
+from pipeline.quality.evidence import from_log
+from pipeline.quality.flags import find_flags
+
+
+def main(answers: Path, /, *, planted: int = 20, fewest: int = 100, seeds: int = 10) -> None:
+    """Give `planted` questions with at least `fewest` answers a random wrong key, and mark their answers by it."""
+    with tempfile.TemporaryDirectory() as name:
+        config = Path(name) / "stages.yaml"
+        config.write_text(presets.render(InitRequest(config.parent, answers, preset="quality")), encoding="utf-8")
+        log = load_log(run_project(config, stages=["data"], quiet=True).artifacts["data"])
+    found, named, false = np.mean([trial(log, planted, fewest, seed) for seed in range(seeds)], axis=0)
+    print(
+        f"Of {planted} wrong keys, {found:.1f} are flagged and {named:.1f} get the true key. False alarms: {false:.1f}."
+    )
+
+
+def trial(log: Log, planted: int, fewest: int, seed: int) -> tuple[int, int, int]:
+    rng, clean, options = np.random.default_rng(seed), from_log(log), log.catalog.size("option")
+    chosen = rng.choice(np.flatnonzero(clean.answers >= fewest), planted, replace=False)
+    key = clean.key.copy()
+    key[chosen] = (key[chosen] + rng.integers(1, options, planted)) % options
+    rows = log.answers.drop_nulls("option")
+    rows = rows.with_columns(key=key[rows["question"].to_numpy()].astype(np.int8))
+    marked = rows.with_columns(correct=(pl.col("option") == pl.col("key")).cast(pl.Int8))
+    likely = find_flags(from_log(replace(log, answers=marked)), fewest).likely_key
+    found = int((likely[chosen] >= 0).sum())
+    return found, int((likely[chosen] == clean.key[chosen]).sum()), int((likely >= 0).sum()) - found
+
+
+if __name__ == "__main__":
+    run(main)

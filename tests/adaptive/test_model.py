@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from pipeline.adaptive import topics
+from pipeline.adaptive.bank import Bank, load_arrays
+from pipeline.adaptive.belief import Belief
+from pipeline.adaptive.link import Curve
+from pipeline.errors import UserError
+
+GRID = np.linspace(-8, 8, 4001)
+FIRST = np.zeros(1, int)
+
+
+@pytest.mark.parametrize(("mean", "variance", "correct"), [(0.3, 1.5, 1), (-0.5, 0.4, 0), (2.0, 2.0, 0), (1.0, 0.2, 1)])
+def test_one_answer_matches_quadrature(mean, variance, correct):
+    probit = mean + np.sqrt(variance) * GRID
+    prior, chance = np.exp(-(GRID**2) / 2), 0.2 + 0.8 * ndtr(probit)
+    posterior = prior * (chance if correct else 1 - chance)
+    centre = np.average(probit, weights=posterior)
+    curve = Curve.at(np.array(mean), np.array(variance), 0.2)
+    shift, shrink = curve.absorb(np.array(correct))
+    assert curve.chance == pytest.approx(np.average(chance, weights=prior))
+    assert mean + shift * variance == pytest.approx(centre)
+    assert variance - shrink * variance**2 == pytest.approx(np.average((probit - centre) ** 2, weights=posterior))
+
+
+def test_calibration_recovers_the_questions(bank, school):
+    assert np.corrcoef(bank.easiness[:59], school["easiness"][:59])[0, 1] > 0.95
+    assert np.corrcoef(bank.loadings[:59, 0], school["slope"][:59])[0, 1] > 0.7
+    shared = bank.loadings[:59, 1:] @ bank.loadings[:59, 1:].T
+    same = np.arange(59)[:, None] % 3 == np.arange(59) % 3
+    assert shared[same].mean() > 0.1 > 0 > shared[~same].mean()
+
+
+def test_running_tables_match_the_gaussian(bank):
+    belief, rng = Belief(bank, 3), np.random.default_rng(0)
+    for question in range(20):
+        students = np.arange(question % 3 + 1)
+        belief.absorb(students, np.full(len(students), question), rng.integers(0, 2, len(students)))
+    np.testing.assert_allclose(belief.probit, bank.easiness + belief.mean @ bank.loadings.T, atol=1e-4)
+    variance = np.einsum("qd,sde,qe->sq", bank.loadings, belief.covariance, bank.loadings)
+    np.testing.assert_allclose(belief.variance, variance, atol=1e-4)
+    assert (belief.likely_right() == (belief.curve().chance > 0.5)).all()
+
+
+def test_worth_tracks_the_gain_from_trying_both_answers(bank):
+    questions, start = np.arange(40), Belief(bank, 1)
+    before, gains = start.curve(0, questions).chance, np.zeros(40)
+    for question in questions:
+        for correct, chance in ((1, before[question]), (0, 1 - before[question])):
+            belief = Belief(bank, 1)
+            belief.absorb(FIRST, np.array([question]), np.array([correct]))
+            gains[question] += chance * np.delete((belief.curve(0, questions).chance - before) ** 2, question).sum()
+    assert np.corrcoef(start.worth(0, questions, own=0), gains)[0, 1] > 0.97
+
+
+def test_sampled_landmarks_still_find_the_quizzes(monkeypatch):
+    monkeypatch.setattr(topics, "_LANDMARKS", 30)
+    quiz = np.arange(60) // 20
+    attempts = csr_array((np.random.default_rng(0).random((50, 3)) < 0.4)[:, quiz].astype(float))
+    directions = topics.topic_directions(attempts, csr_array((60, 0)), 8)
+    assert ((directions @ directions.T > 0) == (quiz[:, None] == quiz)).all()
+
+
+def test_unknown_questions_are_average_and_thin(bank):
+    chosen = bank.select(["7", "new"])
+    assert chosen.easiness.tolist() == [bank.easiness[7], bank.easiness.mean()]
+    assert chosen.thin.tolist() == [False, True]
+    assert chosen.members[0].tolist() == [0]
+
+
+def test_a_bank_file_round_trips_and_bad_ones_are_named(bank, tmp_path):
+    path = tmp_path / "bank.npz"
+    replace(bank, guess=0.25).save(path)
+    assert Bank.load(path).guess == 0.25
+    np.savez(path, **load_arrays(path), version=2)
+    with pytest.raises(UserError, match="format 2"):
+        Bank.load(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(UserError, match="damaged"):
+        Bank.load(path)
