@@ -10,6 +10,7 @@ from pipeline.compiled import Array
 from pipeline.data.catalog import Catalog
 from pipeline.featurize.family import Layout
 from pipeline.featurize.view import View, at
+from pipeline.latent.runs import run_starts
 from pipeline.latent.subjects import listed
 
 LABELS = False
@@ -50,6 +51,18 @@ def _recipes(
         "same_question": lambda: at(view.question, previous(), -1) == view.question,
         "_previous_question": lambda: at(view.question, previous(), -1),
     }
+    # The topics that led here hint at the student's class, and so at how they were taught.
+    topic = "tags" if "tags" in columns else "question"
+    left = cache(lambda: _last_change(view, topic, previous()))
+    recipes |= {
+        "_topic": lambda: view.ints(topic),
+        "_last_topic": lambda: at(view.ints(topic), left(), -1),
+        "_topic_before": lambda: at(view.ints(topic), at(left(), left(), -1), -1),
+        "_first_topic": lambda: np.where(
+            position() > 0, view.ints(topic)[run_starts(view.student)[view.codes()[0]]], -1
+        ),
+        "topic_position": lambda: position() - at(position(), left(), -1) - 1,
+    }
     for name in _PLURALS.keys() & set(columns):
         recipes[f"{_PLURALS[name]}_so_far"] = partial(distinct, name)
     if "quiz" in columns:
@@ -66,6 +79,15 @@ def _recipes(
     if protocol == "completion":
         recipes |= {"position_share": share} | ({"quiz_share": lambda: share("quiz")} if "quiz" in columns else {})
     return dict(sorted(recipes.items()))
+
+
+def _last_change(view: View, topic: str, previous: Array) -> Array:
+    """The position of the student's latest strictly earlier row with another topic, or -1."""
+    codes = view.codes(topic)[0]
+    starts = run_starts(codes)
+    before_run = np.repeat(starts[:-1] - 1, np.diff(starts))
+    found = np.where(at(codes, previous, -1) == codes, at(before_run, previous, -1), previous)
+    return np.where(at(view.student, found, -1) == view.student, found, -1)
 
 
 def _firsts(codes: Array) -> Array:

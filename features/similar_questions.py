@@ -14,8 +14,12 @@ from pipeline.featurize.family import State
 from pipeline.featurize.similarity import nearest, over_similar_questions, parts_of, residual_matrix
 from pipeline.featurize.view import View
 
-from ._encoding import shifts_by_likeness
+from ._effort import Effort
+from ._encoding import shift, shifts_by_likeness
 from ._picks import Picks, fit_picks
+
+# Which kind of weight each scope sums with.
+_SCOPES = {"close": 1, "closest": 2, "kin": 5}
 
 
 class Params(Settings):
@@ -26,7 +30,7 @@ class Params(Settings):
 
 
 def reads() -> list[str]:
-    return ["_expected"]
+    return ["_expected", "ability", "easiness"]
 
 
 def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
@@ -36,29 +40,52 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
     sizes = np.diff(by_question["starts"])
     near = nearest(by_question, np.arange(len(sizes)), parts_of(by_student), sizes, params.neighbours, params.budget)
     picks = {"picks": fit_picks(source, catalog)} if "option" in view else {}
-    return {"found": near.found, "weights": near.weights(), **picks}
+    return {"found": near.found, "weights": np.dstack([near.weights(), near.kinship() ** 6]), **picks}
 
 
 def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:
     view = View(rows)
-    expected = rows["_expected"].to_numpy()
-    picks = Picks.of(view, state["picks"], expected) if "picks" in state else None
-    values = [view.residuals(), view.correct == 1, expected * view.seen, view.seen, *([picks.values] if picks else [])]
-    sums = _summed(view, np.column_stack(values).astype(np.float32), state, protocol)
+    expected, residuals = rows["_expected"].to_numpy(), view.residuals()
+    sums = _summed(view, [residuals, view.correct == 1, expected * view.seen, view.seen], state, protocol, view.wanted)
     columns, own = shifts_by_likeness("similar_questions", sums, 1.0), expected[view.wanted]
-    for kind, scope in ((1, "close"), (2, "closest")):
-        _, _, right, expected_right, count = sums[:, kind, :5].T
+    columns["similar_questions_kin"] = shift(sums[:, _SCOPES["kin"]], 1.0)
+    for scope, kind in _SCOPES.items():
+        _, _, right, expected_right, count = sums[:, kind].T
         columns[f"{scope}_right"] = (right + 0.5) / (count + 1)
         columns[f"{scope}_easier"] = own - (expected_right + 0.1 * own) / (count + 0.1)
-        columns |= picks.habits(scope, sums[:, kind, 5:]) if picks else {}
-    return view.frame(columns)
+    if "picks" not in state:
+        return view.frame(columns | _unevenness(view, residuals, None, state, protocol))
+    picks = Picks.of(view, state["picks"], expected)
+    effort, width = Effort.of(picks, expected, rows["ability"].to_numpy()), picks.values.shape[1]
+    sums = _summed(view, [picks.values, effort.values], state, protocol, view.wanted, list(_SCOPES.values()))
+    for kind, scope in enumerate(_SCOPES):
+        columns |= picks.habits(scope, sums[:, kind, :width]) | effort.columns(scope, sums[:, kind, width:])
+    return view.frame(columns | _unevenness(view, residuals, picks, state, protocol))
 
 
-def _summed(view: View, values: Array, state: State, protocol: str) -> Array:
-    moment, weights = view.moment if protocol == "forecast" else -view.moment, state["weights"]
-    scratch = np.empty((len(weights), values.shape[1]), np.float32)
-    sums = np.zeros((len(view.wanted), weights.shape[2], values.shape[1]), np.float32)
+def _unevenness(view: View, residuals: Array, picks: Picks | None, state: State, protocol: str) -> dict[str, Array]:
+    """How well this student's answers follow from their answers to close questions, and from a question's easiness."""
+    values = np.hstack([residuals, picks.values[:, :-4]]) if picks else residuals
+    close = _summed(view, [values], state, protocol, np.arange(len(view)), [_SCOPES["kin"]])[:, 0]
+    easiness = view.rows["easiness"].to_numpy()
+    each = [shift(close, 1.0) * values[:, 0], (close[:, 2:] * values[:, 2:]).sum(axis=1), easiness * values[:, 0]]
+    sums = view.known(np.column_stack([*each, values[:, 1], easiness**2 * values[:, 1]]), protocol)[view.wanted]
+    columns = {
+        "unevenness": sums[:, 0] / (sums[:, 3] + 5),
+        "steepness": easiness[view.wanted] * sums[:, 2] / (sums[:, 4] + 8),
+    }
+    return columns | ({"letter_runs": sums[:, 1] / (sums[:, 3] + 5)} if picks else {})
+
+
+def _summed(
+    view: View, parts: list[Array], state: State, protocol: str, rows: Array, kinds: list[int] | None = None
+) -> Array:
+    """`rows` x kinds of weight x the columns of `parts`."""
+    values, moment = np.column_stack(parts).astype(np.float32), view.moment if protocol == "forecast" else -view.moment
+    chosen = np.arange(state["weights"].shape[2]) if kinds is None else np.array(kinds)
+    scratch = np.empty((len(state["found"]), values.shape[1]), np.float32)
+    sums = np.zeros((len(rows), len(chosen), values.shape[1]), np.float32)
     over_similar_questions(
-        view.student, moment, view.question, values, view.wanted, state["found"], weights, scratch, sums
+        view.student, moment, view.question, values, rows, state["found"], state["weights"], chosen, scratch, sums
     )
     return sums

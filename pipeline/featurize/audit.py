@@ -157,9 +157,7 @@ class Audit:
 
 def _changed(before: pl.DataFrame, after: pl.DataFrame, problem: str) -> Iterator[Finding]:
     for name in before.drop("row").columns:
-        was, now = (
-            frame.get_column(name, default=pl.Series()).cast(pl.Float64).to_numpy() for frame in (before, after)
-        )
+        was, now = (side.get_column(name, default=pl.Series()).cast(pl.Float64).to_numpy() for side in (before, after))
         if len(was) != len(now) or not np.allclose(was, now, rtol=1e-4, atol=1e-5, equal_nan=True):
             yield Finding(name, problem)
 

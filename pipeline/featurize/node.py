@@ -120,9 +120,8 @@ class Node:
             raise self.family.error(
                 "it must return a polars frame that keeps the `row` column, such as rows.select('row', ...)."
             )
-        if clashes := sorted(
-            {prefixed(self.prefix, name) for name in result.columns if name != "row"} & set(rows.columns)
-        ):
+        names = {prefixed(self.prefix, name) for name in result.columns if name != "row"}
+        if clashes := sorted(names & set(rows.columns)):
             raise self.family.error(
                 f"it returned '{clashes[0]}', which is already a column of its input. Return `row` and new columns."
             )

@@ -26,6 +26,33 @@ class Neighbours:
         relative = self.cosine / (self.cosine.max(axis=1, keepdims=True) + 1e-6)
         return np.stack([self.cosine**2, relative**4, relative**12, self.agreement, np.abs(self.agreement)], axis=2)
 
+    def kinship(self) -> Array:
+        """How far each query shares its closest neighbours with each neighbour, where queries are the candidates."""
+        best = self.cosine.max(axis=1, keepdims=True) + 1e-6
+        profile, own = (self.cosine / best) ** 4, np.zeros_like(self.cosine)
+        _shared(self.found, profile, 1 / np.sqrt(1 + (profile**2).sum(axis=1)), own)
+        return np.asarray(own / (own.max(axis=1, keepdims=True) + 1e-6))
+
+
+@kernel
+def _shared(found: Array, profile: Array, scale: Array, out: Array) -> None:
+    """The cosine between two queries' profiles, in which each counts itself as 1."""
+    dense = np.zeros(len(found) + 1, np.float32)
+    for query in range(len(found)):
+        dense[query + 1] = 1
+        for rank in range(found.shape[1]):
+            dense[found[query, rank] + 1] = profile[query, rank]
+        for rank in range(found.shape[1]):
+            other = found[query, rank]
+            if other >= 0:
+                total = dense[other + 1]
+                for second in range(found.shape[1]):
+                    total += dense[np.uint32(found[other, second] + 1)] * profile[other, second]
+                out[query, rank] = total * scale[other]
+        dense[query + 1] = 0
+        for rank in range(found.shape[1]):
+            dense[found[query, rank] + 1] = 0
+
 
 def residual_matrix(view: View, owner: Array, shape: tuple[int, int]) -> csr_array:
     """Owner x question, holding each pair's standardised residual. Repeat attempts are pooled."""
@@ -125,9 +152,9 @@ def _search(
 @kernel
 def over_similar_questions(
     student: Array, moment: Array, question: Array, values: Array, wanted: Array, found: Array, weights: Array,
-    sums: Array, out: Array,
+    kinds: Array, sums: Array, out: Array,
 ) -> None:  # fmt: skip
-    """Sum the student's `values` on each wanted row's neighbouring questions, once for each kind of weight.
+    """Sum the student's `values` on each wanted row's neighbouring questions, once for each of `kinds` of weight.
 
     A row sees the moments before its own or, where moments are negative, all of the student's rows. `sums` is scratch
     space, with a row for each question.
@@ -147,8 +174,8 @@ def over_similar_questions(
         for rank in range(found.shape[1] if question[row] < len(found) else 0):
             other = found[question[row], rank]
             if other >= 0 and owner[other] == student[row]:
-                for kind in range(weights.shape[2]):
-                    weight = weights[question[row], rank, kind]
+                for kind in range(len(kinds)):
+                    weight = weights[question[row], rank, kinds[kind]]
                     for column in range(values.shape[1]):
                         out[place, kind, column] += weight * sums[other, column]
 

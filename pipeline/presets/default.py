@@ -11,14 +11,16 @@ _RESIDUALS = """student+tags student+quiz student+_date student+confidence quest
 _TRANSITIONS = """question tags question+last_result question+_previous_question question+_previous_question+last_result
     tags+_previous_tags+last_result question+attempt tags+subject_position tags+subject_pattern question+pattern
     question+question_pattern student+attempt student+last_result student+subject_last_result student+same_subjects
-    student+_previous_tags student+tags+_previous_tags student+subject_position"""
+    student+_previous_tags student+tags+_previous_tags student+subject_position _topic+_last_topic
+    _topic+_last_topic+_topic_before _topic+_first_topic _last_topic+_topic_before _topic+_last_topic+topic_position"""
 
 
 def render(request: InitRequest) -> str:
-    recipe = Recipe(survey(request, simulated=40_000))
-    return recipe.render(
-        "{tune: 0.1, holdout: 0.1, folds: 3, max_rows: 500000, seed: 0}", [*_features(recipe), *_tiers(recipe)]
-    )
+    recipe = Recipe(survey(request, simulated=30_000))
+    # More folds leave each model more rows, which matters only while rows are scarce.
+    folds = 5 if recipe.survey.rows < 200_000 else 3
+    split = f"{{tune: 0.1, holdout: 0.1, folds: {folds}, max_rows: 500000, seed: 0}}"
+    return recipe.render(split, [*_features(recipe), *_tiers(recipe)])
 
 
 def _features(recipe: Recipe) -> list[str]:

@@ -28,6 +28,8 @@ def make_rows():
             tags=pl.col("question") % 3,
             confidence=codes(3, 0.3).cast(pl.Float32) * 12.5,
             correct=codes(2, hidden).cast(pl.Int8),
+            ability=pl.col("student") / 4 - 1,
+            easiness=pl.col("question") / 6 - 1,
             _expected=random.uniform(0.2, 0.8, size).astype(np.float32),
         )
         frame = frame.with_columns(option=pl.when(pl.col("correct").is_not_null()).then(codes(3).cast(pl.Int8)))

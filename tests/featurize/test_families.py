@@ -161,7 +161,7 @@ def test_classmates_leave_the_student_out(make_rows, node, setting):
 @pytest.mark.parametrize("kind", sorted(BUILTIN))
 def test_every_fit_accepts_an_empty_source(make_rows, node, setting, kind, protocol):
     rows, family = make_rows(0, 60).with_columns(_typical=pl.col("_expected")), node(kind)
-    rows = rows.drop("_expected", "_typical") if kind == "ability" else rows
+    rows = rows.drop("_expected", "_typical", "ability", "easiness") if kind == "ability" else rows
     if family.family.has("calibrate"):
         family.calibrate(rows.drop_nulls("correct"), setting(protocol))
     state = family.fit(rows.clear(), setting(protocol)) if family.family.has("fit") else {}

@@ -25,7 +25,7 @@ class Params(BoosterParams):
     min_data_in_leaf: int = Field(100, ge=0)
     feature_fraction: float = Field(0.35, gt=0, le=1)
     lambda_l2: float = Field(50, ge=0)
-    max_bin: int = Field(63, ge=2)
+    max_bin: int = Field(127, ge=2)
 
     @classmethod
     def known(cls) -> Mapping[str, str]:

@@ -1,0 +1,53 @@
+version: 1
+protocol: completion  # fills in hidden answers from all the student's others; `forecast` uses only earlier ones
+
+data:
+  needs: [simulate]  # simulated data; for your own, see `chalkboost init --help`
+
+split: {tune: 0.1, holdout: 0.1, folds: 5, max_rows: 500000, seed: 0}
+
+stages:
+  simulate: {kind: simulate, answers: 30000, seed: 0}
+
+  # Features. Any file that you drop into features/ joins these.
+  attributes: {}
+  time: {}
+  history: {}
+  subject_tree: {}
+  subject_svd: {}
+  svd: {}
+  encodings:
+    kind: target_encoding
+    needs: [time]
+    keys: [tags, quiz, student+tags, student+quiz, student+group, student+confidence, student+_date, question+quiz,
+      question+scheme]
+  option_encodings:
+    kind: target_encoding
+    options: true
+    needs: [time]
+    keys: [question, student, question+group, question+age_group, question+confidence]
+  ability: {dimensions: 6, guessing: true}
+  residuals:
+    kind: residual_encoding
+    needs: [ability, history, time]
+    keys: [student+tags, student+quiz, student+_date, student+confidence, question+quiz, question+scheme,
+      question+age_group, question+gender, question+confidence, confidence, question+quiz_position_by_5, quiz]
+  similar_questions: {needs: [ability]}
+  similar_students: {needs: [ability]}
+  neighbours: {needs: [ability]}
+  classmates: {needs: [ability]}
+  distractors: {}
+
+  # Three tiers: choose features, predict out of fold, then stack.
+  select:
+    targets: [correct, option]
+    offset: ability
+    option_offset: distractors
+    top: 100
+  meta:
+    needs: [select]
+    targets: [correct, option]
+    offset: ability
+    option_offset: distractors
+    models: [lightgbm, xgboost, catboost, mlp, linear]
+  stack: {needs: [meta]}
