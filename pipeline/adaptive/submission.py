@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +18,8 @@ SUBMISSION = "submission_model_task_4.py"
 _LEARNED = "learned/"
 _MODULE = '''"""The {policy} policy with its trained model, for Task 4 of the NeurIPS 2020 Education Challenge.
 
-It needs chalkboost installed, and no other file. {columns}
+It needs chalkboost installed, and no other file. Column j is the question with id j. If the ids are not column
+numbers, the columns are the rows of bank.csv, in order.
 """
 
 from pipeline.adaptive.submission import Packed
@@ -38,14 +38,8 @@ MODEL = """
 def write_submission(path: Path, policy: str, bank: Bank, learned: Mapping[str, Array]) -> None:
     buffer = io.BytesIO()
     save_arrays(bank.arrays() | {_LEARNED + name: array for name, array in learned.items()}, buffer)
-    columns = "Column j is the question with id j." if _numbered(bank) else "Columns are in the order of bank.csv."
     model = base64.encodebytes(buffer.getvalue()).decode()
-    path.write_text(_MODULE.format(policy=policy, columns=columns, model=model), encoding="utf-8")
-
-
-def _numbered(bank: Bank) -> bool:
-    """Whether the ids can be column numbers. Those of a million and more are labels, not places."""
-    return all(re.fullmatch(r"0|[1-9][0-9]{0,5}", question) for question in bank.places)
+    path.write_text(_MODULE.format(policy=policy, model=model), encoding="utf-8")
 
 
 class Packed:
@@ -72,9 +66,12 @@ class Packed:
     def _policy(self, table: ArrayLike) -> Policy:
         bank, width = self._bank, np.shape(table)[1]
         if self._built is None or len(self._built.bank) != width:
-            if _numbered(bank):
-                bank = bank.select([str(column) for column in range(width)])
+            numbers = [str(column) for column in range(width)]
+            if bank.places.keys() <= set(numbers):
+                bank = bank.select(numbers)
             elif width != len(bank):
-                raise UserError(f"The tables have {width} columns, but the bank has {len(bank)} questions.")
+                raise UserError(
+                    f"The tables have {width} columns, but the bank has {len(bank)} questions with other ids."
+                )
             self._built = self._kind(bank, self._learned)
         return self._built

@@ -22,7 +22,7 @@ from pipeline.quality.topics import topics_of
 # The variance, in log odds, of students' leaning to a misconception that the search is tuned to.
 _LEANING = 0.4
 _SHUFFLES, _DEVIATIONS = 30, 3.0
-_FEWEST_PICKS = 3
+_FEWEST_PICKS, _MOST_OPTIONS = 3, 5
 _Member = tuple[int, int, int, float]
 _SCHEMA = dict.fromkeys(["cluster", "question", "option", "picks"], pl.Int64) | {"support": pl.Float64}
 
@@ -72,6 +72,7 @@ def _in_topic(
     """Each cluster's members. The rows are sorted by question."""
     questions, local = np.unique(question, return_inverse=True)
     usable = (picks[questions] >= _FEWEST_PICKS) & (np.count_nonzero(picks[questions], axis=1) > 1)[:, None]
+    usable &= (-picks[questions]).argsort(axis=1, stable=True).argsort(axis=1) < _MOST_OPTIONS
     node_question, node_option = np.nonzero(usable)
     if len(set(node_question)) < 2:
         return

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from pipeline.errors import UserError
+
 FAST = "--set", "adaptive.policies=[default]", "--set", "adaptive.targets=[hidden]"
 
 
@@ -51,6 +53,12 @@ def test_the_submission_stands_alone_and_repeats_the_score(project, tmp_path, mo
     make = runpy.run_path("submission_model_task_4.py")["Submission"]
     score = official_score(make, pl.read_csv(project / "test.csv"), unseen)
     assert score == pytest.approx(results(project)["targets"]["hidden"]["default"]["by_mask"][0], abs=0.002)
+
+
+def test_the_submission_refuses_tables_that_cannot_be_its_questions(project):
+    model = runpy.run_path(project / "outputs" / "submission_model_task_4.py")["Submission"]()
+    with pytest.raises(UserError, match="20 columns"):
+        model.predict(np.zeros((1, 20)), np.zeros((1, 20)))
 
 
 def test_tested_students_are_kept_out_of_the_scored_bank(project, copy, cli):
