@@ -44,10 +44,9 @@ class Effort:
         priors = [np.tile(_LEVEL_PRIORS, (len(wanted), 1)), flawless, np.tile(idle / 3 / n_options, n_options), idle]
         ways = softmax(np.log(np.hstack(priors)) + np.hstack([sums, np.zeros_like(idle)]), axis=1)
         chances = [_working(expected), _keeping(self.picks.key[wanted], n_options), np.full_like(idle, 1 / n_options)]
-        letters = ways[:, -1 - n_options : -1]
+        letters, p_correct = ways[:, -1 - n_options : -1], (ways * np.hstack(chances)).sum(axis=1)
         return {
-            f"{scope}_effort": logit(np.clip((ways * np.hstack(chances)).sum(axis=1), 1e-4, 1 - 1e-4))
-            - logit(expected),
+            f"{scope}_effort": logit(np.clip(p_correct, 1e-4, 1 - 1e-4)) - logit(expected),
             f"{scope}_at_random": ways[:, -1],
             f"{scope}_one_letter": letters.sum(axis=1),
             f"{scope}_this_letter": letters,

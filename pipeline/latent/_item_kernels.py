@@ -1,6 +1,7 @@
 """Compiled steps of the item response fitter.
 
 An item is a row `[easiness, loadings..., guessing logit]`, and `spread` holds the variance of each of those.
+`axes` is a tuple with an entry for each dimension. Its length is part of its type, so loops over it are unrolled.
 """
 
 import math
@@ -8,6 +9,8 @@ import math
 import numpy as np
 
 from pipeline.compiled import Array, kernel
+
+Axes = tuple[int, ...]
 
 
 @kernel
@@ -27,12 +30,12 @@ def _invert(matrix: Array, size: int) -> None:
 
 
 @kernel
-def _moments(items: Array, item: int, mean: Array, covariance: Array) -> tuple[float, float]:
+def _moments(axes: Axes, items: Array, item: np.uint32, mean: Array, covariance: Array) -> tuple[float, float]:
     """The mean of an answer's logit, and the part of its variance that is due to the student."""
     logit, variance = items[item, 0], 0.0
-    for d in range(len(mean)):
+    for d in range(len(axes)):
         logit += items[item, d + 1] * mean[d]
-        for e in range(len(mean)):
+        for e in range(len(axes)):
             variance += items[item, d + 1] * covariance[d, e] * items[item, e + 1]
     return logit, variance
 
@@ -45,14 +48,14 @@ def _chance(logit: float, variance: float) -> float:
 
 @kernel
 def _student_step(
-    first: int, last: int, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
-    mean: Array, covariance: Array, scores: Array, work: Array,
+    axes: Axes, first: int, last: int, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
+    mean: Array, covariance: Array, scores: Array, work: Array, rate: float,
 ) -> float:  # fmt: skip
     """One Fisher scoring step for one student. It returns the largest move, which stays in `work[-1]`.
 
     `scores` takes each answer's gradient and information in the logit, and the guessing logit's pull relative to it.
     """
-    dims = len(mean)
+    dims = len(axes)
     for d in range(dims):
         work[dims, d] = -mean[d]
         for e in range(dims):
@@ -60,8 +63,8 @@ def _student_step(
     for row in range(first, last):
         if correct[row] < 0:
             continue
-        item = question[row]
-        logit, variance = _moments(items, item, mean, covariance)
+        item = np.uint32(question[row])
+        logit, variance = _moments(axes, items, item, mean, covariance)
         known = _chance(logit, variance + spread[item, 0])
         p = guess[item] + (1.0 - guess[item]) * known
         gradient = (correct[row] - p) * known / p
@@ -82,30 +85,30 @@ def _student_step(
     for d in range(dims):
         move = 0.0
         for e in range(dims):
-            covariance[d, e] = work[d, e]
+            covariance[d, e] += rate * (work[d, e] - covariance[d, e])
             move += work[d, e] * work[dims, e]
-        work[dims + 1, d] = min(max(move, -1.0), 1.0)
+        work[dims + 1, d] = rate * min(max(move, -1.0), 1.0)
         mean[d] += work[dims + 1, d]
-        largest = max(largest, abs(move))
+        largest = max(largest, abs(work[dims + 1, d]))
     return largest
 
 
 @kernel
 def sweep(
-    starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
+    axes: Axes, starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
     means: Array, covariances: Array, scores: Array, totals: Array,
 ) -> None:  # fmt: skip
     """Step every student, and add to each item's information (the lower triangle) and gradient (the last row)."""
-    dims, size = means.shape[1], totals.shape[2]
+    dims, size = len(axes), len(axes) + 2
     work, slope = np.zeros((dims + 2, dims)), np.ones(dims + 2)
     for student in range(len(starts) - 1):
         first, last = starts[student], starts[student + 1]
         mean, covariance = means[student], covariances[student]
-        _student_step(first, last, question, correct, items, spread, guess, mean, covariance, scores, work)
+        _student_step(axes, first, last, question, correct, items, spread, guess, mean, covariance, scores, work, 1.0)
         for d in range(dims):
             slope[d + 1] = mean[d]
         for row in range(first, last):
-            item, gradient, weight = question[row], scores[row - first, 0], scores[row - first, 1]
+            item, gradient, weight = np.uint32(question[row]), scores[row - first, 0], scores[row - first, 1]
             slope[dims + 1] = scores[row - first, 2]
             for d in range(dims):
                 gradient -= weight * items[item, d + 1] * work[dims + 1, d]
@@ -144,7 +147,7 @@ def item_step(totals: Array, prior: Array, prior_spread: Array, items: Array, sp
 
 @kernel
 def score(
-    starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
+    axes: Axes, starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
     means: Array, covariances: Array, scores: Array, logits: Array, variances: Array,
 ) -> None:  # fmt: skip
     """Fit every student, then give each row's logit and its variance with the row's own answer taken back out."""
@@ -152,14 +155,15 @@ def score(
     for student in range(len(starts) - 1):
         first, last = starts[student], starts[student + 1]
         mean, covariance = means[student], covariances[student]
+        rate, heading = 1.0, 0.0
         for _ in range(20):
-            if (
-                _student_step(first, last, question, correct, items, spread, guess, mean, covariance, scores, work)
-                < 0.02
-            ):
+            answers = (question, correct, items, spread, guess)
+            if _student_step(axes, first, last, *answers, mean, covariance, scores, work, rate) < 0.03:
                 break
+            # With guessing, full steps can swing back and forth for ever.
+            rate, heading = rate / 2 if work[-1, 0] * heading < -0.02 else rate, work[-1, 0]
         for row in range(first, last):
-            logit, variance = _moments(items, question[row], mean, covariance)
+            logit, variance = _moments(axes, items, np.uint32(question[row]), mean, covariance)
             if correct[row] >= 0:
                 variance /= max(1.0 - variance * scores[row - first, 1], 0.1)
                 logit -= variance * scores[row - first, 0]

@@ -91,7 +91,7 @@ class _Students:
     """The posteriors of students whose answers are grouped together."""
 
     def __init__(self, student: Array, question: Array, correct: Array, dimensions: int) -> None:
-        self.starts = run_starts(student)
+        self.starts, self.axes = run_starts(student), (0,) * dimensions
         self.question, self.correct = np.array(question, np.int32), np.array(correct, np.int8)
         self.mean = np.zeros((len(self.starts) - 1, dimensions))
         self.covariance = np.tile(np.eye(dimensions) / 4, (len(self.mean), 1, 1))
@@ -104,10 +104,12 @@ class _Students:
         shared = (self.question, self.correct, items.mean, items.spread, items.guess)
         return (starts, *shared, self.mean[part], self.covariance[part], scores)
 
-    def sweep(self, items: Items, size: int) -> Array:
+    def sweep(self, items: Items) -> Array:
+        size = items.mean.shape[1]
+
         def totals_of(part: slice) -> Array:
             totals = np.zeros((len(items.mean), size + 1, size))
-            kernels.sweep(*self.arguments(items, part), totals)
+            kernels.sweep(self.axes, *self.arguments(items, part), totals)
             return totals
 
         return np.asarray(sum(in_threads(totals_of, parts(self.starts))))
@@ -119,14 +121,18 @@ class _Prior:
     def __init__(self, subjects: csr_array, settings: ItemSettings) -> None:
         extra = settings.dimensions - 1
         self.subjects, self.by_subject = subjects, subjects.tocsc()
-        self.centre = np.array([0.0, 1.0, *[0.0] * extra, -2.0 if settings.guessing else _NO_GUESSING])
-        self.usual = np.array(
-            [1.0, 0.1 if settings.slopes else _FIXED, *[0.05] * extra, 0.5 if settings.guessing else _FIXED]
-        )
+        self.centre = np.array([0.0, 1.0, *[0.0] * extra, -1.7 if settings.guessing else _NO_GUESSING])
+        self.usual = np.array([1.0, 0.1 if settings.slopes else _FIXED, *[0.05] * extra, _FIXED])
         self.spread, self.effect_spread = self.usual.copy(), self.usual / 2
         self.start = self.centre.copy()
         self.effects = np.zeros((len(self.centre), subjects.shape[1]))
         self.effects[2:-1] = np.random.default_rng(0).normal(0, 0.2, (extra, subjects.shape[1]))
+
+    def free_guessing(self) -> None:
+        """Let guessing move. Until the other parameters have settled, it would absorb their misfit."""
+        self.usual[-1] = self.spread[-1] = 0.25
+        # Answers say too little of guessing to tell its subjects' effects from its mean.
+        self.effect_spread[-1] = _FIXED
 
     def means(self) -> Array:
         return np.ascontiguousarray(self.centre + self.subjects @ self.effects.T)
@@ -149,7 +155,8 @@ class _Prior:
             by_subject = (columns.indptr, columns.indices, columns.data)
             determined = kernels.backfit(*by_subject, residual, weight, self.effects[d], self.effect_spread[d])
             self.spread[d] = self._variance(gap, known[:, d].sum(), self.usual[d])
-            self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
+            if self.effect_spread[d] > _FIXED:
+                self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
         items.mean[:] += (1 - known) * (self.means() - before)
 
     @staticmethod
@@ -186,9 +193,11 @@ def fit_items(
     mean = prior.means()
     mean[:, 2:-1] += np.random.default_rng(1).normal(0, 0.1, mean[:, 2:-1].shape)
     spread = np.tile(prior.spread / 10, (n_questions, 1))
-    for _ in range(settings.sweeps):
+    for number in range(settings.sweeps):
+        if settings.guessing and number == settings.sweeps // 3:
+            prior.free_guessing()
         items = Items(mean, spread, np.empty(0))
-        totals = students.sweep(items, size=settings.dimensions + 1 + settings.guessing)
+        totals = students.sweep(items)
         kernels.item_step(totals, prior.means(), prior.spread, mean, spread)
         prior.refit(items)
         _standardise(students, items, prior)
@@ -199,6 +208,9 @@ def abilities(items: Items, student: Array, question: Array, correct: Array) -> 
     """Estimate students from rows that are grouped by student. A `correct` of -1 marks a row to predict only."""
     students = _Students(student, question, correct, items.loadings.shape[1])
     logit, variance = np.empty(len(student), np.float32), np.empty(len(student), np.float32)
-    in_threads(lambda part: kernels.score(*students.arguments(items, part), logit, variance), parts(students.starts))
+    in_threads(
+        lambda part: kernels.score(students.axes, *students.arguments(items, part), logit, variance),
+        parts(students.starts),
+    )
     owner = np.repeat(np.arange(len(students.mean), dtype=np.int32), np.diff(students.starts))
     return Abilities(students.mean, students.covariance, owner, logit, variance)
