@@ -79,7 +79,7 @@ def _settle_ties(frame: pl.DataFrame, rows: Array, key: Array, ties: Sequence[st
     if len(tied):
         columns = [pl.Series(key[tied]), *(frame[name].gather(rows[tied]) for name in ties), pl.Series(rows[tied])]
         if mixed:
-            alike = frame.select("student", "question", *mixed)[rows[tied]]
+            alike = frame.select("student", "question", *ties, *mixed)[rows[tied]]
             luck = pl.struct(*alike.columns, copy=pl.int_range(pl.len()).over(alike.columns)).hash()
             columns.insert(-1, alike.select(luck).to_series())
         keys = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
