@@ -68,8 +68,8 @@ def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: 
     if not chosen.any():
         return {}
     scored = chosen if forecast else chosen & (np.random.default_rng(1).random(len(source)) < 0.25)
-    items = _items(fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog), catalog)
-    view, scored = View(source.filter(chosen)), scored[chosen]
+    state = fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog)
+    (view, items), scored = _with_items(source.filter(chosen), state, catalog), scored[chosen]
     truth = view.correct[scored]
     if not forecast:
         view.correct[scored] = -1
@@ -101,7 +101,7 @@ def transform(
     constants: dict[str, float],
     needed: set[str] | None,
 ) -> pl.DataFrame:
-    view, items = View(rows), _items(state, catalog)
+    view, items = _with_items(rows, state, catalog)
     easiness, spread = items.easiness[view.question], items.spread[view.question, 0]
     columns = {"easiness": easiness, "easiness_variance": spread, "slope": items.loadings[view.question, 0]}
     columns["_typical"] = expit(predictive_logit(easiness, spread + 1, items.guess[view.question]))
@@ -126,10 +126,14 @@ def _static(view: View, items: Items) -> dict[str, Array]:
     return {"irt_logit": logit, "_expected": expit(logit), **ability}
 
 
-def _items(state: State, catalog: Catalog) -> Items:
-    items = Items(**state)
-    unseen = slice(len(items.mean), None)
-    return items.with_new(question_weights(catalog, unseen)) if catalog.size("question") > len(items.mean) else items
+def _with_items(rows: pl.DataFrame, state: State, catalog: Catalog) -> tuple[View, Items]:
+    """A question first met at scoring time stands in `View.question` as the prior item of its row's subject list."""
+    view, items = View(rows), Items(**state)
+    if (unseen := view.question >= len(items.mean)).any():
+        lists = tag_weights(catalog)
+        view.question[unseen] = len(items.mean) + view.ints("tags")[unseen] % lists.shape[0]
+        items = items.with_new(lists)
+    return view, items
 
 
 class _Effects:
@@ -153,7 +157,7 @@ class _Effects:
 
     def _own_slots(self, catalog: Catalog, slopes: Array) -> dict[str, Slot]:
         view = self.view
-        slots = {"repeat": Slot.one_each(view.question, len(slopes))}
+        slots = {"repeat": Slot.one_each(*view.codes("question"))}
         if self.forecast:
             slots["form"] = Slot.shared(view.question, slopes)
         if "tags" in view:

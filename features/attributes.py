@@ -4,6 +4,8 @@ import polars as pl
 from pydantic import Field
 
 from pipeline.config.params import Settings
+from pipeline.data.catalog import Catalog
+from pipeline.data.coding import place_among
 from pipeline.featurize.family import State
 
 LABELS = False
@@ -20,14 +22,25 @@ def reads(params: Params) -> list[str]:
     return params.ranks
 
 
-def fit(source: pl.DataFrame, params: Params) -> State:
-    return {name: source[name].max() or 0 for name in params.ranks}
+def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
+    return {
+        name: catalog.size(name) or int(source[name].fill_null(0).to_numpy().max(initial=0)) + 1
+        for name in params.ranks
+    }
 
 
-def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:
+def transform(rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str) -> pl.DataFrame:
     left_out = (*_NOT_MEASURES, "confidence") if protocol == "forecast" else _NOT_MEASURES
     given = [name for name, dtype in rows.schema.items() if dtype.is_float() and name not in left_out]
     given += [name for name in ("gender", "premium") if name in rows]
-    # An id first met at scoring time has no place among the others.
-    ranks = {f"rank({name})": pl.when(pl.col(name) <= last).then(name) for name, last in state.items()}
+    ranks = {f"rank({name})": _rank(name, known, catalog) for name, known in state.items()}
     return rows.filter("wanted").select("row", *(pl.col(name).alias(f"given({name})") for name in given), **ranks)
+
+
+def _rank(name: str, known: int, catalog: Catalog) -> pl.Expr:
+    """An id first met at scoring time takes the place that it would have had, or none if it is not the log's own."""
+    ids = catalog.ids.get(name, pl.Series(dtype=pl.String))
+    old = ids.head(known)
+    places = {code: place_among(old, new) for code, new in enumerate(ids.slice(known), known)}
+    fresh = pl.col(name).replace_strict(places, default=None, return_dtype=pl.Int32)
+    return pl.when(pl.col(name) < known).then(name).otherwise(fresh)

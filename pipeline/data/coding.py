@@ -1,7 +1,9 @@
 """Giving ids dense integer codes."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,16 @@ def natural_order(ids: Iterable[str]) -> list[str]:
     ids = sorted(ids)
     if all(map(_NUMBER.fullmatch, ids)):
         return sorted(ids, key=float)
-    return sorted(ids, key=lambda text: _DIGITS.sub(lambda run: run[0].zfill(24), text))
+    return sorted(ids, key=_padded)
+
+
+def place_among(ids: pl.Series, new: str) -> int:
+    """How many of `ids`, which are in natural order, would come before `new`."""
+    return bisect_left(cast("Sequence[str]", ids), _padded(new), key=_padded)
+
+
+def _padded(text: str) -> str:
+    return _DIGITS.sub(lambda run: run[0].zfill(24), text)
 
 
 def vocabulary_of(column: str) -> str:

@@ -17,10 +17,9 @@ class Slot:
     table: csr_array
 
     @classmethod
-    def one_each(cls, codes: Array, size: int, weights: Array | None = None) -> "Slot":
+    def one_each(cls, codes: Array, size: int) -> "Slot":
         """An effect for each code."""
-        data = np.ones(size) if weights is None else weights
-        return cls(codes, csr_array((data, np.arange(size), np.arange(size + 1)), shape=(size, size)))
+        return cls(codes, csr_array((np.ones(size), np.arange(size), np.arange(size + 1)), shape=(size, size)))
 
     @classmethod
     def shared(cls, codes: Array, weights: Array) -> "Slot":

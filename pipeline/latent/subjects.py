@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.compiled import Array
 from pipeline.data.catalog import Catalog
 
 
@@ -38,6 +37,6 @@ def tag_weights(catalog: Catalog) -> csr_array:
     return unit_rows(listed(catalog) @ lineage(catalog))
 
 
-def question_weights(catalog: Catalog, questions: Array | slice = slice(None)) -> csr_array:
+def question_weights(catalog: Catalog) -> csr_array:
     """Question x subject, from each question's usual list."""
-    return tag_weights(catalog)[catalog.question_tags[questions]]
+    return tag_weights(catalog)[catalog.question_tags]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -166,3 +167,11 @@ def test_every_fit_accepts_an_empty_source(make_rows, node, setting, kind, proto
         family.calibrate(rows.drop_nulls("correct"), setting(protocol))
     state = family.fit(rows.clear(), setting(protocol)) if family.family.has("fit") else {}
     assert len(family.describe(rows, state, setting(protocol))) == len(rows)
+
+
+def test_a_new_id_is_ranked_where_it_would_have_been(make_rows, node, setting):
+    rows, family, before = make_rows(0, 3), node("attributes"), setting()
+    ids = {**before.catalog.ids, "question": pl.Series([*before.catalog.ids["question"], "4b", "40"])}
+    scoring = replace(before, catalog=replace(before.catalog, ids=ids))
+    found = family.describe(rows.with_columns(question=pl.Series([2, 12, 13])), family.fit(rows, before), scoring)
+    assert found["rank(question)"].to_list() == [2, 5, 12]

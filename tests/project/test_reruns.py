@@ -97,3 +97,14 @@ print([name for name in sys.modules if name.startswith(("lightgbm", "sklearn", "
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True) for _ in range(2)
     ]
     assert runs[1].stdout.splitlines()[-1] == "[]"
+
+
+def test_features_do_not_depend_on_the_number_of_threads(project, log_of):
+    found = []
+    for threads in (1, 2):
+        made = project("  ability: {sweeps: 3, calibration_rows: 0}\n  target_encoding: {}\n", log_of(2_400))
+        command = [sys.executable, "-m", "pipeline", "run", made.config, "--set", f"threads={threads}"]
+        assert f"{threads} thread" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        found.append(sorted(path.read_bytes() for path in made.outputs.rglob("features.parquet")))
+    assert len(found[0]) == 2
+    assert found[0] == found[1]

@@ -9,6 +9,10 @@ import pytest
 import pipeline
 from pipeline.errors import UserError
 
+SMALL_MODEL = (
+    "  ability: {calibration_rows: 0}\n  meta: {offset: ability, models: [linear]}\n  stack: {needs: [meta]}\n"
+)
+
 
 @pytest.fixture(scope="module", params=["completion", "forecast"])
 def trained(request, initialised, quick, cli):
@@ -140,3 +144,15 @@ def test_with_no_times_an_answer_id_keeps_a_stored_answer_from_counting_twice(pr
     stored = log.filter(user_id="s1")
     assert model.predict(rows, stored).equals(model.predict(rows))
     assert not model.predict(rows, stored.drop("answer_id")).equals(model.predict(rows))
+
+
+def test_a_new_question_takes_its_difficulty_from_the_subjects_on_its_row(project, log_of):
+    log = log_of()
+    made = project(
+        "  attributes: {}\n" + SMALL_MODEL,
+        log.with_columns(correct=pl.col("correct") | (pl.col("skill_id") == 0).cast(int)),
+    )
+    made.run()
+    rows = pl.DataFrame({"user_id": "s1", "item_id": [100, 101], "skill_id": [0, 1]})
+    easy, usual = pipeline.load(made.config).predict(rows)["p_correct"]
+    assert easy > usual + 0.2
