@@ -33,9 +33,7 @@ stages:
     keys: [student+tags, student+quiz, student+_date, student+confidence, question+quiz, question+scheme,
       question+age_group, question+gender, question+confidence, confidence, question+quiz_position_by_5, quiz]
   similar_questions: {needs: [ability]}
-  similar_students: {needs: [ability]}
   neighbours: {needs: [ability]}
-  classmates: {needs: [ability]}
   distractors: {}
 
   # Three tiers: choose features, predict out of fold, then stack.

@@ -44,9 +44,7 @@ def _features(recipe: Recipe) -> list[str]:
         line("streaks", when=forecast),
         recipe.keyed("residuals", residuals, "kind: residual_encoding", needs=["ability"]),
         line("similar_questions", on_ability),
-        line("similar_students", on_ability, when=not forecast),
         line("neighbours", on_ability, when=ordered and not forecast),
-        line("classmates", on_ability, when=recipe.usable(["group"])),
         line("distractors", when=recipe.has("option")),
     ]
 

@@ -57,7 +57,9 @@ def test_the_audit_catches_a_one_pass_form_that_sees_the_rows_own_label(project)
 @pytest.mark.parametrize("protocol", ["completion", "forecast"])
 def test_every_built_in_family_passes_the_audit(initialised, cli, preset, protocol):
     made = initialised("--protocol", protocol, "--preset", preset, answers=1_500)
-    code, output = cli("check", made.config, *(["--set", "ability.calibration_rows=300"] * (preset == "default")))
+    overrides = ["ability.calibration_rows=300", "stages.classmates={needs: [ability]}"]
+    overrides += ["stages.similar_students={needs: [ability]}"] * (protocol == "completion")
+    code, output = cli("check", made.config, *(f"--set={each}" for each in overrides * (preset == "default")))
     assert code == 0, output
     assert output.count(" ok") >= 8
 
