@@ -54,8 +54,8 @@ def history(log: Any) -> Any:
     log = log.sort_values(["student", "DateAnswered"])
     time, student, quiz = log["DateAnswered"].dt, log.groupby("student"), log.groupby(["student", "quiz"])
     days = (log["DateAnswered"] - log["DateOfBirth"].fillna(log["DateOfBirth"].median())).dt.days
-    made = pd.DataFrame({"weekday": time.weekday, "hour": time.hour, "day": time.day, "age_days": days})
-    made["week_of_month"] = (time.day + (time.weekday - time.day + 1) % 7 + 6) // 7
+    made = pd.DataFrame({"weekday": time.day_of_week, "hour": time.hour, "day": time.day, "age_days": days})
+    made["week_of_month"] = (time.day + (time.day_of_week - time.day + 1) % 7 + 6) // 7
     made["age"], made["school_age"] = (days // 365).clip(7, 18), (days // 365).between(7, 18)
     made["no_birth_date"] = log["DateOfBirth"].isna()
     made["gap"], made["next_gap"] = (quiz["DateAnswered"].diff(step).dt.total_seconds() for step in (1, -1))

@@ -68,11 +68,12 @@ def main(folder: Path) -> None:
     seconds, samples = dict[str, float](), []
     for name, encode in ways.items():
         encode(Log(log.answers.head(50_000), log.catalog), fold[:50_000])
-        started = time.perf_counter()
-        result = encode(log, fold)
-        seconds[name] = time.perf_counter() - started
-        samples.append(result.gather_every(97).to_numpy())
-        del result
+        for _ in range(3 if len(fold) < 5_000_000 else 1):  # Short timings are noisy, so each takes its best of three.
+            started = time.perf_counter()
+            result = encode(log, fold)
+            seconds[name] = min(seconds.get(name, np.inf), time.perf_counter() - started)
+            samples.append(result.gather_every(97).to_numpy())
+            del result
         np.testing.assert_allclose(samples[-1], samples[0], atol=1e-5)
         print(f"  {name:<16}{seconds[name]:8.3f} s{seconds[name] / seconds['chalkboost']:7.1f}x", flush=True)
 

@@ -10,12 +10,12 @@ from pipeline.featurize.index import Index
 from pipeline.latent.runs import batches
 
 # Keys that hold the student are tallied a few students at a time, so that their tables stay in the processor's cache.
-_STUDENT_CHUNK = 16_384
+_STUDENT_CHUNK = 65_536
 
 
 @dataclass(frozen=True)
 class Target:
-    """A label in `range(n_classes)`, or -1. The shares of classes from `first` on are encoded."""
+    """A label in `range(n_classes)`, or -1. The shares of classes from `first`, which is 0 or 1, are encoded."""
 
     labels: Array
     n_classes: int
@@ -45,9 +45,9 @@ class FoldEncoder:
             index, codes = Index.build([column[rows] for column in columns])
             for target, prior, result in zip(self.targets, priors, results, strict=True):
                 counts = self._tally(codes, len(index), target, rows)
-                reached = _emit(
-                    codes, self.blocks[rows], self.wanted[rows], counts, prior, self.smoothing, scale, result, done
-                )
+                classes = (tuple(range(target.first, target.n_classes)), target.first)
+                table = (counts, prior, self.smoothing, scale)
+                reached = _emit(*classes, codes, self.blocks[rows], self.wanted[rows], *table, result, done)
             done = reached
         return results
 
@@ -69,27 +69,22 @@ def _tally(codes: Array, blocks: Array, labels: Array, counts: Array) -> None:
 
 @kernel
 def _emit(
-    codes: Array,
-    blocks: Array,
-    wanted: Array,
-    counts: Array,
-    prior: Array,
-    smoothing: float,
-    scale: Array,
-    out: Array,
-    done: int,
-) -> int:
-    total, n_classes, n_encoded = np.uint32(counts.shape[1] - 1), counts.shape[2], out.shape[0] - 1
+    encoded: tuple[int, ...], skipped: int, codes: Array, blocks: Array, wanted: Array, counts: Array, prior: Array,
+    smoothing: float, scale: Array, out: Array, done: int,
+) -> int:  # fmt: skip
+    """`encoded` lists the classes to encode. Its length is part of its type, so the loops over it are unrolled."""
+    total, place = np.uint32(counts.shape[1] - 1), np.uint64(done)
     for row in range(len(codes)):
         if wanted[row]:
-            code, block, place, count = np.uint32(codes[row]), np.uint8(blocks[row]), np.uint64(done), 0
-            for label in range(n_classes):
-                count += counts[code, total, label] - counts[code, block, label]
+            code, block = np.uint32(codes[row]), np.uint8(blocks[row])
+            count = skipped * (counts[code, total, 0] - counts[code, block, 0])
+            for label in encoded:
+                count += counts[code, total, np.uint8(label)] - counts[code, block, np.uint8(label)]
             weight = 1.0 / (count + smoothing)
-            for column in range(n_encoded):
-                kind = np.uint8(n_classes - n_encoded + column)
+            for column in range(len(encoded)):
+                kind = np.uint8(encoded[column])
                 hits = counts[code, total, kind] - counts[code, block, kind]
                 out[column, place] = (hits + smoothing * prior[block, kind]) * weight
-            out[n_encoded, place] = count * scale[block]
-            done += 1
-    return done
+            out[len(encoded), place] = count * scale[block]
+            place += np.uint64(1)
+    return int(np.int64(place))

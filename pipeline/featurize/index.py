@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.compiled import Array, kernel
 
-_CHUNK = 32_768
+_CHUNK = 131_072
 
 
 @dataclass(frozen=True)

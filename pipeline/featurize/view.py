@@ -130,7 +130,7 @@ class View:
 
     def frame(self, columns: Mapping[str, Array | pl.Series]) -> pl.DataFrame:
         """What `transform` returns. Each column covers all rows or the wanted ones. A matrix is per option."""
-        series = [self.rows["row"].gather(self.wanted)]
+        series = [self.rows["row"].filter(self.rows["wanted"])]
         for name, values in columns.items():
             picked = values if len(values) == len(self.wanted) else values[self.wanted]
             if isinstance(picked, np.ndarray) and picked.ndim == 2:
