@@ -67,7 +67,7 @@ def crossfit(rows: pl.DataFrame, blocks: Array, params: Params, catalog: Catalog
         targets.append(Target(view.ints("option").astype(np.int8), catalog.size("option"), first=0))
     encoder = FoldEncoder(view.bits("student"), blocks, rows["wanted"].to_numpy(), targets, params.smoothing)
     priors = [_shares(totals) for totals in encoder.others]
-    scale = np.array([count_scale(train_rows, count) for count in encoder.others[0].sum(axis=1)])
+    scale = np.array([count_scale(train_rows, count) for count in encoder.others[0].sum(axis=1) if params.counts])
 
     def encode(key: list[str]) -> dict[str, Array]:
         right, *options = encoder.encode([view.bits(name) for name in key], "student" in key, priors, scale)

@@ -36,7 +36,10 @@ class FoldEncoder:
         self.others = [counts[-1] - counts[:-1] for counts in overall]
 
     def encode(self, columns: Sequence[Array], by_student: bool, priors: Sequence[Array], scale: Array) -> list[Array]:
-        """For each target, a row for each encoded class and a last one for the count times its block's `scale`."""
+        """For each target, a row for each encoded class and a last one for the count times its block's `scale`.
+
+        With an empty `scale`, that last row is left unset.
+        """
         results = [
             np.empty((target.n_classes - target.first + 1, self.n_wanted), np.float32) for target in self.targets
         ]
@@ -45,9 +48,9 @@ class FoldEncoder:
             index, codes = Index.build([column[rows] for column in columns])
             for target, prior, result in zip(self.targets, priors, results, strict=True):
                 counts = self._tally(codes, len(index), target, rows)
-                classes = (tuple(range(target.first, target.n_classes)), target.first)
-                table = (counts, prior, self.smoothing, scale)
-                reached = _emit(*classes, codes, self.blocks[rows], self.wanted[rows], *table, result, done)
+                encoded, blocks = tuple(range(target.first, target.n_classes)), self.blocks[rows]
+                table = (counts, prior.astype(np.float32), np.float32(self.smoothing), scale)
+                reached = _emit(encoded, target.first, codes, blocks, self.wanted[rows], *table, result, done)
             done = reached
         return results
 
@@ -70,7 +73,7 @@ def _tally(codes: Array, blocks: Array, labels: Array, counts: Array) -> None:
 @kernel
 def _emit(
     encoded: tuple[int, ...], skipped: int, codes: Array, blocks: Array, wanted: Array, counts: Array, prior: Array,
-    smoothing: float, scale: Array, out: Array, done: int,
+    smoothing: np.float32, scale: Array, out: Array, done: int,
 ) -> int:  # fmt: skip
     """`encoded` lists the classes to encode. Its length is part of its type, so the loops over it are unrolled."""
     total, place = np.uint32(counts.shape[1] - 1), np.uint64(done)
@@ -80,11 +83,12 @@ def _emit(
             count = skipped * (counts[code, total, 0] - counts[code, block, 0])
             for label in encoded:
                 count += counts[code, total, np.uint8(label)] - counts[code, block, np.uint8(label)]
-            weight = 1.0 / (count + smoothing)
+            weight = np.float32(1) / (np.float32(count) + smoothing)
             for column in range(len(encoded)):
                 kind = np.uint8(encoded[column])
                 hits = counts[code, total, kind] - counts[code, block, kind]
-                out[column, place] = (hits + smoothing * prior[block, kind]) * weight
-            out[len(encoded), place] = count * scale[block]
+                out[column, place] = (np.float32(hits) + smoothing * prior[block, kind]) * weight
+            if len(scale):
+                out[len(encoded), place] = count * scale[block]
             place += np.uint64(1)
     return int(np.int64(place))

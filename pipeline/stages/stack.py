@@ -23,7 +23,7 @@ from pipeline.training.learners import Models, module_name
 
 _SHALLOW = {"num_leaves": 4, "learning_rate": 0.05, "feature_fraction": 0.7, "min_data_in_leaf": 500, "rounds": 300}
 # The models' logits are nearly equal, and a firm penalty would hide the small differences that the stack learns from.
-_REGRESSORS = {"linear": {"penalty": 3}, "ridge": {"alpha": 3}, "lightgbm": _SHALLOW}
+_REGRESSORS: dict[str, dict[str, Any]] = {"linear": {"penalty": 3}, "ridge": {"alpha": 3}, "lightgbm": _SHALLOW}
 _LOG = {"data": "data", "split": "split"}
 
 
