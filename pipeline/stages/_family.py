@@ -130,7 +130,7 @@ def _provided(stage: Stage[Any], project: Project, layout: Layout) -> set[str]:
 def _unavailable(name: str, stage: Stage[Any], project: Project, layout: Layout) -> str | None:
     """Why `stage` cannot read the column `name`, if that can be told before any work."""
     needed = [project.stages[need] for need in stage.needs]
-    own = layout.columns - {"answer_id", "key"} - ({"confidence"} if layout.protocol == "forecast" else set())
+    own = layout.columns - {"key"} - ({"confidence"} if layout.protocol == "forecast" else set())
     available = own.union(*(_provided(other, project, layout) for other in needed))
     if name in available:
         return None

@@ -23,7 +23,7 @@ class Params(Settings):
     """Seeds the roles, blocks and folds."""
     folds: int = Field(5, ge=1)
     """How many folds of the train rows each model is bagged over."""
-    blocks: int | None = Field(None, ge=2)
+    blocks: int | None = Field(None, ge=2, le=100)
     """How many blocks the train rows are cross-fitted in. The default depends on `crossfit`."""
     max_rows: int = Field(1_000_000, ge=1)
     """The most train rows that get features. Statistics still come from every row."""

@@ -135,3 +135,7 @@ def test_a_job_too_big_for_the_machine_is_refused_with_the_setting_to_change(pro
     assert "of memory, and there is 0.0 GB. Lower `split.max_rows`." in made.error()
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1_000))
     assert "`data.answers`" in made.error("--force")
+
+
+def test_more_blocks_than_can_be_numbered_are_refused(project):
+    assert "100" in project(split="{blocks: 200}").error()
