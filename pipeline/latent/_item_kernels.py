@@ -1,16 +1,37 @@
 """Compiled steps of the item response fitter.
 
 An item is a row `[easiness, loadings..., guessing logit]`, and `spread` holds the variance of each of those.
+Symmetric matrices are packed, lower triangle row by row, so that an answer's share of one is a single vector operation.
 `axes` is a tuple with an entry for each dimension. Its length is part of its type, so loops over it are unrolled.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pipeline.compiled import Array, kernel
 
 Axes = tuple[int, ...]
+
+
+def terms_of(items: Array, spread: Array, guess: Array) -> Array:
+    """What a student's step reads of each item.
+
+    In order: its loadings' products, their variances, the loadings, easiness, its variance, and the guessing floor.
+    """
+    loadings, (left, right) = items[:, 1:-1].astype(np.float32), np.tril_indices(items.shape[1] - 2)
+    parts = [loadings[:, left] * loadings[:, right], spread[:, 1:-1], loadings, items[:, :1], spread[:, :1]]
+    return np.ascontiguousarray(np.hstack([*parts, guess[:, None]], dtype=np.float32))
+
+
+def totals_width(dimensions: int) -> int:
+    """An item's totals are sums over its answers, where x is 1 and then the student's ability.
+
+    In order: the weight times x, times the abilities' products, and times their covariance; the gradient times x; and
+    for guessing, the weighted pull times x, the gradient times the pull, and the weight times the pull's square.
+    """
+    return (dimensions + 3) * (dimensions + 1) + 2
 
 
 @kernel
@@ -30,13 +51,26 @@ def _invert(matrix: Array, size: int) -> None:
 
 
 @kernel
-def _moments(axes: Axes, items: Array, item: np.uint32, mean: Array, covariance: Array) -> tuple[float, float]:
+def _pack(axes: Axes, mean: Array, covariance: Array, belief: Array) -> None:
+    """A student's belief as `_moments` takes it: the covariance, doubled off its diagonal, and then the mean."""
+    dims, at = len(axes), 0
+    for d in range(dims):
+        belief[dims * (dims + 1) // 2 + d] = mean[d]
+        for e in range(d + 1):
+            belief[at] = covariance[d, e] if d == e else 2 * covariance[d, e]
+            at += 1
+
+
+@kernel
+def _moments(axes: Axes, terms: Array, item: np.uint32, belief: Array) -> tuple[Any, Any]:
     """The mean of an answer's logit, and the part of its variance that is due to the student."""
-    logit, variance = items[item, 0], 0.0
-    for d in range(len(axes)):
-        logit += items[item, d + 1] * mean[d]
-        for e in range(len(axes)):
-            variance += items[item, d + 1] * covariance[d, e] * items[item, e + 1]
+    dims = len(axes)
+    pairs = dims * (dims + 1) // 2
+    logit, variance = terms[item, pairs + 2 * dims], np.float32(0)
+    for at in range(pairs):
+        variance += terms[item, at] * belief[at]
+    for d in range(dims):
+        logit += terms[item, pairs + dims + d] * belief[pairs + d]
     return logit, variance
 
 
@@ -48,38 +82,46 @@ def _chance(logit: float, variance: float) -> float:
 
 @kernel
 def _student_step(
-    axes: Axes, first: int, last: int, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
-    mean: Array, covariance: Array, scores: Array, work: Array, rate: float,
+    axes: Axes, first: int, last: int, question: Array, correct: Array, terms: Array, mean: Array, covariance: Array,
+    scores: Array, belief: Array, sums: Array, work: Array, rate: float,
 ) -> float:  # fmt: skip
     """One Fisher scoring step for one student. It returns the largest move, which stays in `work[-1]`.
 
     `scores` takes each answer's gradient and information in the logit, and the guessing logit's pull relative to it.
     """
     dims = len(axes)
+    pairs = dims * (dims + 1) // 2
+    _pack(axes, mean, covariance, belief)
+    for at in range(len(sums)):
+        sums[at] = 0
     for d in range(dims):
         work[dims, d] = -mean[d]
-        for e in range(dims):
-            work[d, e] = 1.0 if d == e else 0.0
     for row in range(first, last):
         if correct[row] < 0:
             continue
-        item = np.uint32(question[row])
-        logit, variance = _moments(axes, items, item, mean, covariance)
-        known = _chance(logit, variance + spread[item, 0])
-        p = guess[item] + (1.0 - guess[item]) * known
+        item, own = np.uint32(question[row]), np.uint64(row - first)
+        logit, variance = _moments(axes, terms, item, belief)
+        known, guess = _chance(logit, variance + terms[item, pairs + 2 * dims + 1]), terms[item, pairs + 2 * dims + 2]
+        p = guess + (1.0 - guess) * known
         gradient = (correct[row] - p) * known / p
         weight = (1.0 - p) * known * known / p
-        scores[row - first, 0], scores[row - first, 1], scores[row - first, 2] = gradient, weight, guess[item] / known
-        if correct[row] == 1 and guess[item] > 1e-9:
+        scores[own, 0], scores[own, 1], scores[own, 2] = gradient, weight, guess / known
+        if guess > 1e-9 and correct[row] == 1:
             # A right answer has already raised the ability, which would hide that it was a guess. Take it back out.
             wider = variance / max(1.0 - variance * weight, 0.1)
-            unaided = guess[item] + (1.0 - guess[item]) * _chance(logit - wider * gradient, wider)
-            scores[row - first, 2] *= (1.0 - unaided) / unaided * p / (1.0 - p)
+            unaided = guess + (1.0 - guess) * _chance(logit - wider * gradient, wider)
+            scores[own, 2] *= (1.0 - unaided) / unaided * p / (1.0 - p)
+        for at in range(len(sums)):
+            sums[at] += np.float32(weight) * terms[item, at]
         for d in range(dims):
-            work[dims, d] += gradient * items[item, d + 1] - weight * spread[item, d + 1] * mean[d]
-            work[d, d] += weight * spread[item, d + 1]
-            for e in range(dims):
-                work[d, e] += weight * items[item, d + 1] * items[item, e + 1]
+            work[dims, d] += gradient * terms[item, pairs + dims + d]
+    at = 0
+    for d in range(dims):
+        for e in range(d + 1):
+            work[d, e] = work[e, d] = sums[at]
+            at += 1
+        work[d, d] += 1.0 + sums[pairs + d]
+        work[dims, d] -= sums[pairs + d] * mean[d]
     _invert(work, dims)
     largest = 0.0
     for d in range(dims):
@@ -95,43 +137,68 @@ def _student_step(
 
 @kernel
 def sweep(
-    axes: Axes, starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
-    means: Array, covariances: Array, scores: Array, totals: Array,
+    axes: Axes, starts: Array, question: Array, correct: Array, terms: Array, means: Array, covariances: Array,
+    scores: Array, belief: Array, sums: Array, work: Array, own: Array, totals: Array,
 ) -> None:  # fmt: skip
-    """Step every student, and add to each item's information (the lower triangle) and gradient (the last row)."""
-    dims, size = len(axes), len(axes) + 2
-    work, slope = np.zeros((dims + 2, dims)), np.ones(dims + 2)
+    """Step every student, and add their answers to the items' totals. `own` takes the part that the weight scales."""
+    dims = len(axes)
+    pairs = dims * (dims + 1) // 2
+    pulls = dims + 1 + 2 * pairs
     for student in range(len(starts) - 1):
         first, last = starts[student], starts[student + 1]
         mean, covariance = means[student], covariances[student]
-        _student_step(axes, first, last, question, correct, items, spread, guess, mean, covariance, scores, work, 1.0)
+        _student_step(axes, first, last, question, correct, terms, mean, covariance, scores, belief, sums, work, 1.0)
+        own[0], at = 1, dims + 1
         for d in range(dims):
-            slope[d + 1] = mean[d]
+            own[d + 1] = mean[d]
+            for e in range(d + 1):
+                own[at], own[at + pairs] = mean[d] * mean[e], covariance[d, e]
+                at += 1
         for row in range(first, last):
-            item, gradient, weight = np.uint32(question[row]), scores[row - first, 0], scores[row - first, 1]
-            slope[dims + 1] = scores[row - first, 2]
+            item, place = np.uint32(question[row]), np.uint64(row - first)
+            gradient, weight, pull = scores[place, 0], scores[place, 1], scores[place, 2]
             for d in range(dims):
-                gradient -= weight * items[item, d + 1] * work[dims + 1, d]
-            for d in range(size):
-                totals[item, size, d] += gradient * slope[d]
-                for e in range(d + 1):
-                    totals[item, d, e] += weight * slope[d] * slope[e]
-            for d in range(dims):
-                for e in range(dims):
-                    totals[item, size, d + 1] -= weight * covariance[d, e] * items[item, e + 1]
-                    totals[item, d + 1, e + 1] += weight * covariance[d, e]
+                gradient -= weight * terms[item, pairs + dims + d] * np.float32(work[dims + 1, d])
+            for at in range(len(own)):
+                totals[item, at] += weight * own[at]
+            for d in range(dims + 1):
+                totals[item, pulls + d] += gradient * own[d]
+            if pull > 1e-6:
+                for d in range(dims + 1):
+                    totals[item, pulls + dims + 1 + d] += weight * pull * own[d]
+                totals[item, pulls + 2 * dims + 2] += gradient * pull
+                totals[item, pulls + 2 * dims + 3] += weight * pull * pull
 
 
 @kernel
-def item_step(totals: Array, prior: Array, prior_spread: Array, items: Array, spread: Array) -> None:
-    """One Fisher scoring step for every item, under its prior."""
-    size = totals.shape[2]
-    work, pull, move = np.zeros((size, size)), np.zeros(size), np.zeros(size)
-    for item in range(len(items)):
+def item_step(
+    totals: Array, first: int, last: int, prior: Array, prior_spread: Array, items: Array, spread: Array, work: Array
+) -> None:
+    """One Fisher scoring step for these items, under their prior. `totals` has each part's, and is left at zero."""
+    size = items.shape[1]
+    dims = size - 2
+    pairs = dims * (dims + 1) // 2
+    pulls, total, pull, move = dims + 1 + 2 * pairs, work[size], work[size + 1], work[size + 2]
+    for item in range(first, last):
+        for at in range(len(total)):
+            total[at] = 0
+        for part in range(len(totals)):
+            for at in range(len(total)):
+                total[at] += totals[part, item, at]
+                totals[part, item, at] = 0
+        for d in range(dims + 1):
+            work[0, d] = work[d, 0] = total[d]
+            work[dims + 1, d] = work[d, dims + 1] = total[pulls + dims + 1 + d]
+            pull[d] = total[pulls + d]
+        pull[dims + 1], work[dims + 1, dims + 1], at = total[-2], total[-1], dims + 1
+        for d in range(1, dims + 1):
+            for e in range(1, d + 1):
+                work[d, e] = work[e, d] = total[at] + total[at + pairs]
+                pull[d] -= total[at + pairs] * items[item, e]
+                pull[e] -= total[at + pairs] * items[item, d] * (d != e)
+                at += 1
         for d in range(size):
-            pull[d] = totals[item, size, d] - (items[item, d] - prior[item, d]) / prior_spread[d]
-            for e in range(d + 1):
-                work[d, e] = work[e, d] = totals[item, d, e]
+            pull[d] -= (items[item, d] - prior[item, d]) / prior_spread[d]
             work[d, d] += 1.0 / prior_spread[d]
         _invert(work, size)
         longest = 1.0
@@ -147,27 +214,27 @@ def item_step(totals: Array, prior: Array, prior_spread: Array, items: Array, sp
 
 @kernel
 def score(
-    axes: Axes, starts: Array, question: Array, correct: Array, items: Array, spread: Array, guess: Array,
-    means: Array, covariances: Array, scores: Array, logits: Array, variances: Array,
+    axes: Axes, starts: Array, question: Array, correct: Array, terms: Array, means: Array, covariances: Array,
+    scores: Array, belief: Array, sums: Array, work: Array, logits: Array, variances: Array,
 ) -> None:  # fmt: skip
     """Fit every student, then give each row's logit and its variance with the row's own answer taken back out."""
-    work = np.zeros((means.shape[1] + 2, means.shape[1]))
     for student in range(len(starts) - 1):
         first, last = starts[student], starts[student + 1]
         mean, covariance = means[student], covariances[student]
         rate, heading = 1.0, 0.0
         for _ in range(20):
-            answers = (question, correct, items, spread, guess)
-            if _student_step(axes, first, last, *answers, mean, covariance, scores, work, rate) < 0.03:
+            rest = (mean, covariance, scores, belief, sums, work)
+            if _student_step(axes, first, last, question, correct, terms, *rest, rate) < 0.03:
                 break
             # With guessing, full steps can swing back and forth for ever.
             rate, heading = rate / 2 if work[-1, 0] * heading < -0.02 else rate, work[-1, 0]
+        _pack(axes, mean, covariance, belief)
         for row in range(first, last):
-            logit, variance = _moments(axes, items, np.uint32(question[row]), mean, covariance)
+            logit, variance = _moments(axes, terms, np.uint32(question[row]), belief)
             if correct[row] >= 0:
                 variance /= max(1.0 - variance * scores[row - first, 1], 0.1)
                 logit -= variance * scores[row - first, 0]
-            logits[row], variances[row] = logit, variance + spread[question[row], 0]
+            logits[row], variances[row] = logit, variance + terms[question[row], -2]
 
 
 @kernel

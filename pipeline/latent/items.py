@@ -5,6 +5,7 @@ and items both keep Gaussian posteriors. An item's prior is a common mean plus t
 means, the effects and their variances are all fitted from the data.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ _FIXED = 1e-9
 _NO_GUESSING = -30.0
 # A variance starts at its usual value, which goes on counting as this many observations. Tiny logs need that.
 _PRIOR_COUNT = 2.0
+_ITEMS_A_CALL = 2_000
 
 
 @dataclass(frozen=True)
@@ -95,24 +97,24 @@ class _Students:
         self.question, self.correct = np.array(question, np.int32), np.array(correct, np.int8)
         self.mean = np.zeros((len(self.starts) - 1, dimensions))
         self.covariance = np.tile(np.eye(dimensions) / 4, (len(self.mean), 1, 1))
+        self.parts = parts(self.starts)
 
-    def arguments(
-        self, items: Items, part: slice
-    ) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array]:
-        starts = bounds(self.starts, part)
-        scores = np.empty((np.diff(starts).max(initial=0), 3))
-        shared = (self.question, self.correct, items.mean, items.spread, items.guess)
-        return (starts, *shared, self.mean[part], self.covariance[part], scores)
+    def run(self, kernel: Callable[..., None], terms: Array, part: slice, *outputs: Array) -> None:
+        """Call a kernel with the part's answers and posteriors, scratch space, and `outputs`."""
+        starts, dims = bounds(self.starts, part), len(self.axes)
+        scores = np.empty((np.diff(starts).max(initial=0), 3), np.float32)
+        scratch = (scores, *np.zeros((2, dims * (dims + 3) // 2), np.float32), np.zeros((dims + 2, dims)))
+        answers, posteriors = (starts, self.question, self.correct), (self.mean[part], self.covariance[part])
+        kernel(self.axes, *answers, terms, *posteriors, *scratch, *outputs)
 
-    def sweep(self, items: Items) -> Array:
-        size = items.mean.shape[1]
+    def sweep(self, items: Items, totals: Array) -> None:
+        """Step every student, and add each part's answers to its own `totals`."""
+        terms, width = kernels.terms_of(items.mean, items.spread, items.guess), (len(self.axes) + 1) ** 2
 
-        def totals_of(part: slice) -> Array:
-            totals = np.zeros((len(items.mean), size + 1, size))
-            kernels.sweep(self.axes, *self.arguments(items, part), totals)
-            return totals
+        def step(number: int) -> None:
+            self.run(kernels.sweep, terms, self.parts[number], np.zeros(width, np.float32), totals[number])
 
-        return np.asarray(sum(in_threads(totals_of, parts(self.starts))))
+        in_threads(step, range(len(self.parts)))
 
 
 class _Prior:
@@ -120,7 +122,8 @@ class _Prior:
 
     def __init__(self, subjects: csr_array, settings: ItemSettings) -> None:
         extra = settings.dimensions - 1
-        self.subjects, self.by_subject = subjects, subjects.tocsc()
+        self.subjects, columns = subjects, subjects.tocsc()
+        self.by_subject = (columns.indptr.astype(np.int64), columns.indices.astype(np.int32), columns.data)
         self.centre = np.array([0.0, 1.0, *[0.0] * extra, -1.7 if settings.guessing else _NO_GUESSING])
         self.usual = np.array([1.0, 0.1 if settings.slopes else _FIXED, *[0.05] * extra, _FIXED])
         self.spread, self.effect_spread = self.usual.copy(), self.usual / 2
@@ -139,7 +142,7 @@ class _Prior:
 
     def refit(self, items: Items) -> None:
         """Step the prior towards what the answers say of each item. Variances take MacKay's fixed-point step."""
-        before, columns = self.means(), self.by_subject
+        before = self.means()
         known = np.clip(1 - items.spread / self.spread, 0, 1)
         for d in np.flatnonzero(self.usual > _FIXED):
             gap = items.mean[:, d] - before[:, d]
@@ -152,8 +155,7 @@ class _Prior:
             shift = np.clip(shift, -0.5, 0.5)
             self.centre[d] += shift
             residual -= shift
-            by_subject = (columns.indptr, columns.indices, columns.data)
-            determined = kernels.backfit(*by_subject, residual, weight, self.effects[d], self.effect_spread[d])
+            determined = kernels.backfit(*self.by_subject, residual, weight, self.effects[d], self.effect_spread[d])
             self.spread[d] = self._variance(gap, known[:, d].sum(), self.usual[d])
             if self.effect_spread[d] > _FIXED:
                 self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
@@ -162,6 +164,16 @@ class _Prior:
     @staticmethod
     def _variance(deviations: Array, count: float, usual: float) -> float:
         return float(min((deviations @ deviations + _PRIOR_COUNT * usual) / (count + _PRIOR_COUNT), 10 * usual))
+
+
+def _step_items(items: Items, prior: _Prior, totals: Array) -> None:
+    means, (count, size) = prior.means(), items.mean.shape
+
+    def step(first: int) -> None:
+        span, work = (first, min(first + _ITEMS_A_CALL, count)), np.zeros((size + 3, totals.shape[2]))
+        kernels.item_step(totals, *span, means, prior.spread, items.mean, items.spread, work)
+
+    in_threads(step, range(0, count, _ITEMS_A_CALL))
 
 
 def _standardise(students: _Students, items: Items, prior: _Prior) -> None:
@@ -193,12 +205,13 @@ def fit_items(
     mean = prior.means()
     mean[:, 2:-1] += np.random.default_rng(1).normal(0, 0.1, mean[:, 2:-1].shape)
     spread = np.tile(prior.spread / 10, (n_questions, 1))
+    totals = np.zeros((len(students.parts), n_questions, kernels.totals_width(settings.dimensions)), np.float32)
     for number in range(settings.sweeps):
         if settings.guessing and number == settings.sweeps // 3:
             prior.free_guessing()
         items = Items(mean, spread, np.empty(0))
-        totals = students.sweep(items)
-        kernels.item_step(totals, prior.means(), prior.spread, mean, spread)
+        students.sweep(items, totals)
+        _step_items(items, prior, totals)
         prior.refit(items)
         _standardise(students, items, prior)
     return Items(mean, spread, np.vstack([prior.effects.T, prior.centre, prior.spread]))
@@ -206,11 +219,12 @@ def fit_items(
 
 def abilities(items: Items, student: Array, question: Array, correct: Array) -> Abilities:
     """Estimate students from rows that are grouped by student. A `correct` of -1 marks a row to predict only."""
+    used: Array | slice = slice(None)
+    if len(question) < len(items.mean):  # A few rows should cost little, however large the bank is.
+        used, question = np.unique(question, return_inverse=True)
+    terms = kernels.terms_of(items.mean[used], items.spread[used], expit(items.mean[used, -1]))
     students = _Students(student, question, correct, items.loadings.shape[1])
     logit, variance = np.empty(len(student), np.float32), np.empty(len(student), np.float32)
-    in_threads(
-        lambda part: kernels.score(students.axes, *students.arguments(items, part), logit, variance),
-        parts(students.starts),
-    )
+    in_threads(lambda part: students.run(kernels.score, terms, part, logit, variance), students.parts)
     owner = np.repeat(np.arange(len(students.mean), dtype=np.int32), np.diff(students.starts))
     return Abilities(students.mean, students.covariance, owner, logit, variance)
