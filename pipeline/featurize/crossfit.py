@@ -61,9 +61,11 @@ class Crossfit:
     @property
     def has_one_pass(self) -> bool:
         plain = not (self.blocks.forecast or self.blocks.ordered) and self.blocks.n_described > 1
-        return (
-            plain and self.node.family.has("crossfit") and all(label_free(node, self.nodes) for node in self.nodes[:-1])
-        )
+        return plain and self.node.family.has("crossfit") and not self._refits_upstream
+
+    @property
+    def _refits_upstream(self) -> bool:
+        return not all(label_free(node, self.nodes) for node in self.nodes[:-1])
 
     def calibrate(self) -> None:
         if self.node.family.has("calibrate"):
@@ -110,8 +112,13 @@ class Crossfit:
         return np.asarray(chosen[student])
 
     def _inputs(self, one: Pass) -> pl.DataFrame:
-        """The students that a pass involves, with labels hidden, and upstream columns refitted on the same source."""
-        involved = self._students_of((one.source if self._fits else False) | one.wanted)
+        """The log with labels hidden, and upstream columns refitted on the same source.
+
+        Where a stage has to be refitted, only the students that the pass involves are kept.
+        """
+        involved = np.ones(1, bool)
+        if self._refits_upstream:
+            involved = self._students_of((one.source if self._fits else False) | one.wanted)
 
         def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
             return frame if involved.all() or not frame.width else frame.filter(involved)

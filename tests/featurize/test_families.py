@@ -58,6 +58,17 @@ def test_one_pass_equals_the_engines_loop(make_rows, node, setting, seed, max_ro
     assert_frame_equal(crossfit.describe(), crossfit.describe(one_pass=False))
 
 
+def test_one_pass_allows_students_who_are_neither_trained_on_nor_described(make_rows, node, setting):
+    log = make_rows(0, 900, hidden=0).drop("row", "wanted")
+    student = log["student"].to_numpy()
+    role, draw = np.clip(student - 3, 0, 2).astype(np.int8), (student / 9).astype(np.float32)
+    blocks = Blocks(role, draw, forecast=False, ordered=False, count=10, max_rows=400)
+    crossfit = Crossfit([node("target_encoding")], log, blocks, setting())
+    assert crossfit.has_one_pass
+    assert not blocks.described[student == 8].any()
+    assert_frame_equal(crossfit.describe(), crossfit.describe(one_pass=False))
+
+
 def test_the_row_cap_limits_described_rows_but_not_statistics(make_rows, node, setting):
     log = make_rows(0, 2_000, hidden=0).drop("row", "wanted")
     blocks = blocks_for(log, max_rows=100)
