@@ -24,8 +24,7 @@ def _keys(view: View) -> list[list[str]]:
 def fit(source: pl.DataFrame, protocol: str) -> State:
     view = View(source)
     residuals = view.residuals()
-    # A student seldom answers a question twice, so leaving them out of that key is not worth a table of every answer.
-    return {name_of(key): fit_sums(view, key, residuals, protocol, others="question" not in key) for key in _keys(view)}
+    return {name_of(key): fit_sums(view, key, residuals, protocol, others=True) for key in _keys(view)}
 
 
 def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:

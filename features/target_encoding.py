@@ -84,7 +84,7 @@ def _indicators(view: View, params: Params, catalog: Catalog) -> Array:
         view.correct == 1,
         *(options == k for k in range(catalog.size("option") * params.options)),
     ]
-    return np.stack(flags, axis=1, dtype=np.float32)
+    return np.stack(flags, axis=1)
 
 
 def _shares(totals: Array) -> Array:

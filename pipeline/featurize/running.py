@@ -40,13 +40,13 @@ def previous(codes: Array, moment: Array, latest: Array, out: Array) -> None:
 
 
 @kernel
-def sums_before(codes: Array, time: Array, starts: Array, times: Array, totals: Array, out: Array) -> None:
-    """Read each code's running `totals` as they stood strictly before each row's time."""
+def spans_before(codes: Array, time: Array, starts: Array, times: Array, first: Array, last: Array) -> None:
+    """Find the stretch of each code's sorted `times` that lies strictly before each row's time."""
     for row in range(len(codes)):
         if codes[row] >= 0:
             low, high = starts[codes[row]], starts[codes[row] + 1]
+            first[row] = low
             while low < high:
                 middle = (low + high) // 2
                 low, high = (middle + 1, high) if times[middle] < time[row] else (low, middle)
-            for column in range(totals.shape[1]):
-                out[row, column] = totals[low, column] - totals[starts[codes[row]], column]
+            last[row] = low

@@ -1,14 +1,13 @@
 """Sums of any values over any key, under either protocol. Every encoding is a ratio of these.
 
 A key that holds the student is summed from that student's own rows, so it needs no state. Any other key is summed in
-`fit`. Under forecast, a key that holds a class, quiz or date sums only other students' earlier answers.
+`fit`. Under forecast, a key that holds a class, quiz or date sums only earlier answers.
 """
 
 from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
 import numpy as np
-import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pipeline.compiled import Array
@@ -59,12 +58,15 @@ def refuse_undated(keys: Sequence[Sequence[str]], layout: Layout) -> str | None:
 
 
 def fit_sums(source: View, key: Sequence[str], values: Array, protocol: str, others: bool = False) -> State:
-    """The state for one key. With `others`, a student's own answers are left out of what they read."""
+    """The state for one key. With `others`, or for a dated key, a student's own answers are left out of what they read.
+
+    A key that holds the question keeps them. They are few and earlier, and a table of them would be as long as the log.
+    """
     if "student" in key:
         return {}
     dated = is_dated(key, protocol)
     fit = _fit_timeline if dated else _fit_table
-    own = {"own": fit(source, ["student", *key], values)} if others or dated else {}
+    own = {"own": fit(source, ["student", *key], values)} if (others or dated) and "question" not in key else {}
     return {"all": fit(source, key, values), **own}
 
 
@@ -84,16 +86,20 @@ def _fit_table(source: View, key: Sequence[str], values: Array) -> State:
 
 
 def _fit_timeline(source: View, key: Sequence[str], values: Array) -> State:
+    """Running totals over the entries, of which there is one for each code and time, in that order."""
     index, codes = Index.build([source.bits(name) for name in key])
-    times = np.nan_to_num(source.floats("time"), nan=np.inf)
-    order = (
-        pl.DataFrame({"code": codes, "time": times})
-        .select(pl.arg_sort_by("code", "time", maintain_order=True))[:, 0]
-        .to_numpy()
-    )
-    totals = np.vstack([np.zeros((1, values.shape[1])), np.cumsum(values[order], axis=0, dtype=np.float64)])
-    starts = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=len(index)))])
-    return {**vars(index.compact()), "starts": starts, "times": times[order], "totals": totals}
+    by_time, times = source.chronology
+    packed = codes[by_time].astype(np.int64) << 32 | np.arange(len(codes))
+    packed.sort()
+    codes, place = (packed >> 32).astype(np.int32), packed.astype(np.int32)
+    del packed
+    order, times = by_time[place], times[place]
+    ends = np.flatnonzero(np.append((codes[1:] != codes[:-1]) | (times[1:] != times[:-1]), True)[: len(codes)])
+    totals = np.zeros((len(ends) + 1, values.shape[1]), np.int32 if values.dtype == bool else np.float64)
+    for column in range(values.shape[1]):
+        totals[1:, column] = np.cumsum(values[order, column], dtype=totals.dtype)[ends]
+    starts = np.searchsorted(codes[ends], np.arange(len(index) + 1, dtype=np.int32))
+    return {**vars(index.compact()), "starts": starts, "times": times[ends], "totals": totals}
 
 
 def _read(rows: View, key: Sequence[str], table: State) -> Array:
@@ -103,9 +109,9 @@ def _read(rows: View, key: Sequence[str], table: State) -> Array:
     time = rows.floats("time")
     # A row with no time comes just after the student's last known answer.
     time = np.where(np.isnan(time), at(time, rows.previous()), time)[rows.wanted]
-    sums = np.zeros((len(codes), table["totals"].shape[1]), np.float32)
-    running.sums_before(codes, time, table["starts"], table["times"], table["totals"], sums)
-    return sums
+    spans = np.zeros((2, len(codes)), np.int64)
+    running.spans_before(codes, time, table["starts"], table["times"], *spans)
+    return np.asarray(table["totals"][spans[1]] - table["totals"][spans[0]], np.float32)
 
 
 def _picked(column: Array, positions: Array) -> Array:

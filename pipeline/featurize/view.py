@@ -81,6 +81,13 @@ class View:
         changed = (np.diff(self.student, prepend=-1) != 0) | (np.diff(self.ints("step"), prepend=-1) != 0)
         return np.cumsum(changed, dtype=np.int32)
 
+    @cached_property
+    def chronology(self) -> tuple[Array, Array]:
+        """The rows' positions in order of time, across students, and those times. A row with none comes last."""
+        times = self.rows["time"].fill_null(np.inf)
+        order = times.arg_sort()
+        return order.to_numpy(), times.gather(order).to_numpy()
+
     def codes(self, *key: str) -> tuple[Array, int]:
         """A dense code for each (student, key), and how many there are."""
         if key not in self._codes:

@@ -49,14 +49,14 @@ def test_passes_over_a_student_equal_plain_loops(make_rows, seed, key):
 
 
 @pytest.mark.parametrize("key", [["group"], ["quiz", "question"]])
-def test_under_forecast_class_sums_hold_only_other_students_earlier_answers(make_rows, key):
+@pytest.mark.parametrize("dtype", [np.float32, bool])
+def test_under_forecast_class_sums_hold_only_earlier_answers(make_rows, key, dtype):
     rows = make_rows(0, 150)
-    view, values = View(rows), np.random.default_rng(0).random((150, 1)).astype(np.float32)
+    view, values = View(rows), np.random.default_rng(0).integers(3, size=(150, 1)).astype(dtype)
     sums = read_sums(view, key, values, fit_sums(view, key, values, "forecast"), "forecast")
     for row in range(150):
-        fair = (
-            matching(rows, row, key) & ~matching(rows, row, ["student"]) & (rows["time"] < rows["time"][row]).to_numpy()
-        )
+        fair = matching(rows, row, key) & (rows["time"] < rows["time"][row]).to_numpy()
+        fair &= ~matching(rows, row, ["student"]) | ("question" in key)
         assert sums[row, 0] == pytest.approx(values[fair].sum(), abs=1e-4)
 
 
