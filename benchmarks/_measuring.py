@@ -3,12 +3,18 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
+
+import pipeline
+from pipeline.data.log import Log, load_log
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,18 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
 
 
-def python(*arguments: object, show: bool = False) -> Cost:
-    """Wall time and peak resident memory of `python -m ...`, start-up included."""
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", *map(str, arguments)], stdout=None if show else subprocess.DEVNULL)
+def seconds_of(function: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def python(*arguments: object, show: bool = False, typed: str = "") -> Cost:
+    """Wall time and peak resident memory of `python -m ...`, start-up included. `typed` is its standard input."""
+    started, peak, command = time.perf_counter(), 0, [sys.executable, "-m", *map(str, arguments)]
+    process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=None if show else subprocess.DEVNULL, text=True)
+    with process.stdin:
+        process.stdin.write(typed)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, process.memory_info().rss)
@@ -33,8 +47,7 @@ def python(*arguments: object, show: bool = False) -> Cost:
     return Cost(time.perf_counter() - started, peak / 1e9)
 
 
-def chalkboost(*arguments: object, show: bool = False) -> Cost:
-    return python("pipeline", *arguments, show=show)
+chalkboost = partial(python, "pipeline")
 
 
 def cold_run(root: Path, *init: object, overrides: tuple[str, ...] = (), stages: tuple[str, ...] = ()) -> Cost:
@@ -52,5 +65,8 @@ def simulated(work: Path, answers: int) -> Path:
     return folder
 
 
-def gigabytes_in(folder: Path) -> float:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e9
+def read_log(answers: Path, preset: str = "fast") -> Log:
+    """The canonical log of a table or an Eedi folder."""
+    with tempfile.TemporaryDirectory() as root:
+        chalkboost("init", root, "--answers", answers, "--preset", preset)
+        return load_log(pipeline.run(root, stages=["data"], quiet=True).artifacts["data"])

@@ -13,12 +13,9 @@ import polars as pl
 from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import TargetEncoder
 
+from benchmarks._measuring import read_log
 from pipeline.compiled import Array
-from pipeline.data.build import build_log
-from pipeline.data.eedi import find_download
-from pipeline.data.layout import find_layout, read_headers
 from pipeline.data.log import Log
-from pipeline.data.settings import Reading
 from pipeline.featurize.discovery import discover
 from pipeline.featurize.node import Node, Setting
 
@@ -55,10 +52,7 @@ def polars_windows(log: Log, fold: Array) -> pl.DataFrame:
 
 
 def main(folder: Path) -> None:
-    tables, reading = find_download(folder).tables(), Reading()
-    log = build_log(
-        tables, find_layout(read_headers(tables, reading), reading, forecast=False, demographics=True), reading
-    ).log
+    log = read_log(folder)
     fold = np.random.default_rng(0).integers(0, 5, len(log.answers), np.int8)
     ways: dict[str, Callable[[Log, Array], pl.DataFrame]] = {
         "chalkboost": ours,

@@ -1,6 +1,5 @@
 """How many planted wrong keys the item report flags: `python -m benchmarks.wrong_keys ANSWERS`."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,20 +7,15 @@ import numpy as np
 import polars as pl
 from cyclopts import run
 
-from pipeline import presets
-from pipeline.data.log import Log, load_log
-from pipeline.planning import run_project
-from pipeline.presets._survey import InitRequest
+from benchmarks._measuring import read_log
+from pipeline.data.log import Log
 from pipeline.quality.evidence import from_log
 from pipeline.quality.flags import find_flags
 
 
 def main(answers: Path, /, *, planted: int = 20, fewest: int = 100, seeds: int = 10) -> None:
     """Give `planted` questions with at least `fewest` answers a random wrong key, and mark their answers by it."""
-    with tempfile.TemporaryDirectory() as name:
-        config = Path(name) / "stages.yaml"
-        config.write_text(presets.render(InitRequest(config.parent, answers, preset="quality")), encoding="utf-8")
-        log = load_log(run_project(config, stages=["data"], quiet=True).artifacts["data"])
+    log = read_log(answers, "quality")
     found, named, false = np.mean([trial(log, planted, fewest, seed) for seed in range(seeds)], axis=0)
     print(
         f"Of {planted} wrong keys, {found:.1f} are flagged and {named:.1f} get the true key. False alarms: {false:.1f}."
