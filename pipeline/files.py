@@ -27,3 +27,13 @@ def write_json(path: Path, value: object) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def write_zip(path: Path, text: str) -> None:
+    """A zip that holds `text` as a CSV file of the same name. It carries no date, so equal text gives equal bytes."""
+    import zipfile
+
+    member = zipfile.ZipInfo(path.with_suffix(".csv").name)
+    member.external_attr = 0o644 << 16
+    with replacing(path) as aside, zipfile.ZipFile(aside, "w") as archive:
+        archive.writestr(member, text, zipfile.ZIP_DEFLATED, compresslevel=1)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from pipeline.adaptive.bank import Bank
 from pipeline.adaptive.belief import Belief
 from pipeline.adaptive.link import Curve
-from pipeline.config.params import Settings
+from pipeline.config.params import Settings, first_fault
 from pipeline.errors import UserError
 from pipeline.files import write_json
 
@@ -145,9 +145,7 @@ class Session:
         try:
             saved = _Saved.model_validate_json(Path(path).read_bytes())
         except ValidationError as error:
-            fault = error.errors()[0]
-            detail = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
-            raise UserError(f"{path} is not a session that this release can read ({detail}).") from None
+            raise UserError(f"{path} is not a session that this release can read: {first_fault(error)}") from None
         session = cls(bank, length=saved.length, precision=saved.precision, questions=saved.questions)
         for question, correct in saved.answers:
             session.record(question, correct)

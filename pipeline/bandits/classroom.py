@@ -17,6 +17,7 @@ from pipeline.bandits.columns import Feature
 from pipeline.bandits.policies import Recipe
 from pipeline.bandits.policy import AnyPolicy, Contexts, Problem
 from pipeline.bandits.trial import Trial
+from pipeline.config.params import first_fault
 from pipeline.errors import UserError, nearest
 from pipeline.files import replacing
 
@@ -146,12 +147,6 @@ def load_classroom(path: Path) -> Classroom:
             if (fault["loc"], fault["type"]) == (("version",), "literal_error"):
                 raise UserError(f"{path} is in format {fault['input']!r}, and this release reads {VERSION}.") from None
         raise UserError(f"{path} is not a class file, or is damaged: {first_fault(error)}") from None
-
-
-def first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    place = ".".join(map(str, fault["loc"]))
-    return f"{place}{': ' if place else ''}{fault['msg'].removeprefix('Value error, ')}."
 
 
 def lock(path: Path) -> FileLock:

@@ -12,13 +12,13 @@ from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_vali
 from pipeline.bandits.columns import STUDENT, describe_gaps, fit_features, read_contexts, student_ids
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
-from pipeline.config.params import Settings
+from pipeline.config.params import Settings, as_list
 from pipeline.data.cells import Cells
 from pipeline.data.headers import simplify
 from pipeline.data.tables import read_table
 from pipeline.errors import UserError, nearest
 
-Headers = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Headers = Annotated[list[str], BeforeValidator(as_list)]
 MAX_ACTIONS = 50
 
 

@@ -3,13 +3,13 @@
 import errno
 import importlib
 import io
-import pkgutil
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App
 
 from pipeline.errors import UserError
+from pipeline.registry import choices
 
 _REMEDIES = {
     errno.ENOSPC: "Free some space, for example with `chalkboost clean`, and run the command again.",
@@ -46,8 +46,7 @@ def _app(first: list[str]) -> App:
         version=_version,
         suppress_keyboard_interrupt=False,
     )
-    found = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    commands = {name.replace("_", "-"): name for name in found}
+    commands = {name.replace("_", "-"): name for name in choices(__name__)}
     for command in commands.keys() & first or commands:
         module = importlib.import_module(f"{__name__}.{commands[command]}")
         app.command(getattr(module, "app", None) or module.main, name=command)

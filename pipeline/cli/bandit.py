@@ -2,17 +2,14 @@
 
 import secrets
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from pipeline.cli._options import Flag
+from pipeline.cli._options import Flag, Output, Repeated, refuse_overwriting
 from pipeline.errors import UserError
 
 app = App(name="bandit", help="Choose learning actions for a real class, and learn from its results.")
 
-Output = Annotated[Path, Parameter(name=("--output", "-o"))]
-Pairs = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 _EXPLORED = 0.2
 
 
@@ -26,7 +23,7 @@ def start(
     questions: str,
     contexts: str = "",
     policy: str = "default",
-    param: Pairs = (),
+    param: Repeated = (),
     students: int | None = None,
     floor: float | None = None,
     student: str | None = None,
@@ -49,10 +46,11 @@ def start(
     """
     from pydantic import ValidationError
 
-    from pipeline.bandits.classroom import VERSION, Classroom, first_fault, lock
+    from pipeline.bandits.classroom import VERSION, Classroom, lock
     from pipeline.bandits.columns import fit_features
     from pipeline.bandits.policies import Recipe
     from pipeline.bandits.rosters import read_students
+    from pipeline.config.params import first_fault
 
     names, columns = _listed(actions, "--actions"), _listed(contexts, "--contexts")
     features = fit_features(read_students(roster, columns, student)[0], columns)
@@ -95,7 +93,7 @@ def assign(state: Path, roster: Path, /, *, output: Output, round: str = "1", st
     from pipeline.bandits.rosters import action_table, read_students
     from pipeline.pages.sheets import write_sheet
 
-    _check_output(output, state, roster)
+    refuse_overwriting(output, state, roster)
     with editing(state) as classroom:
         cells, ids = read_students(roster, list({feature.column: 0 for feature in classroom.features}), student)
         before = len(classroom.decisions)
@@ -165,7 +163,7 @@ def log(state: Path, /, *, output: Output) -> None:
     from pipeline.bandits.rosters import log_table
     from pipeline.pages.sheets import write_sheet
 
-    _check_output(output, state)
+    refuse_overwriting(output, state)
     table = log_table(load_classroom(state))
     write_sheet(table, output)
     print(f"Wrote {len(table):,} decisions to {output}.")
@@ -180,8 +178,3 @@ def _listed(text: str, option: str) -> list[str]:
 
 def _pairs(texts: list[str] | tuple[str, ...]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)}
-
-
-def _check_output(output: Path, *inputs: Path) -> None:
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise UserError(f"Writing to {output} would replace one of this command's inputs. Choose another name.")

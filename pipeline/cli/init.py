@@ -2,13 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
+from pipeline.cli._options import Repeated
 from pipeline.errors import UserError
 
-Repeated = Annotated[list[str] | None, Parameter(negative=())]
 _FLAGS = {
     "columns": "--column ROLE=HEADER", "questions": "--questions FILE", "time_format": "--time-format",
     "birth_format": "--birth-format", "pass_mark": "--pass-mark", "decimal": "--decimal",
@@ -26,8 +24,8 @@ def main(
     subjects: Path | None = None,
     protocol: Literal["completion", "forecast"] | None = None,
     preset: str = "default",
-    column: Repeated = None,
-    wide: Repeated = None,
+    column: Repeated = (),
+    wide: Repeated = (),
     pass_mark: float | None = None,
     time_format: str | None = None,
     birth_format: str | None = None,
@@ -62,7 +60,7 @@ def main(
     from pipeline.presets._survey import InitRequest
 
     formats = {"time_format": time_format, "birth_format": birth_format, "timezone": timezone, "decimal": decimal}
-    options = formats | {"wide": wide, "pass_mark": pass_mark, "encoding": encoding, "half": half}
+    options = formats | {"wide": list(wide) or None, "pass_mark": pass_mark, "encoding": encoding, "half": half}
     reading = {name: value for name, value in options.items() if value is not None}
     request = InitRequest(
         dir, answers, test, questions, students, subjects, protocol, preset, _columns(column), reading
@@ -77,10 +75,10 @@ def main(
     print(f"{text}\nWrote {path}. Next: chalkboost run {path}")
 
 
-def _columns(pairs: list[str] | None) -> dict[str, str | None]:
-    if bad := [pair for pair in pairs or () if "=" not in pair]:
+def _columns(pairs: tuple[str, ...]) -> dict[str, str | None]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
         raise UserError(f"--column takes ROLE=HEADER, such as student=Pupil, not '{bad[0]}'.")
-    return {role.strip(): header or None for role, _, header in (pair.partition("=") for pair in pairs or ())}
+    return {role.strip(): header or None for role, _, header in (pair.partition("=") for pair in pairs)}
 
 
 def _write_new(path: Path, content: bytes) -> None:

@@ -1,11 +1,8 @@
 """`chalkboost mastery`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from pipeline.cli._scoring import History, Output, refuse_overwriting
+from pipeline.cli._options import History, Output, Repeated, refuse_overwriting
 
 
 def main(
@@ -13,7 +10,7 @@ def main(
     /,
     *,
     output: Output,
-    student: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
+    student: Repeated = (),
     history: History = None,
 ) -> None:
     """Export each student's mastery of each subject, with a 90% interval.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.cli._scoring import History, Output, refuse_overwriting
+from pipeline.cli._options import History, Output, refuse_overwriting
 
 
 def main(config: Path, rows: Path, /, *, output: Output, history: History = None) -> None:

@@ -36,10 +36,11 @@ def main(
     """
     from pipeline.adaptive.bank import BANK, Bank
     from pipeline.adaptive.session import Session
+    from pipeline.planning.plan import Workspace
 
-    if not config.is_file():
-        raise UserError(f"{config} is not a file. Give a project's stages.yaml, or a bank's .npz file.")
-    bank = Bank.load(config if config.suffix == ".npz" else config.resolve().parent / "outputs" / BANK)
+    if not config.exists():
+        raise UserError(f"{config} does not exist. Give a project's stages.yaml, or a bank's .npz file.")
+    bank = Bank.load(config if config.suffix == ".npz" else Workspace(config).outputs / BANK)
     session = Session(bank, length=_LENGTH if length is None and precision is None else length, precision=precision)
     if save and save.exists():
         session = Session.load(save, bank)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from pipeline.config.document import Document
-from pipeline.config.params import Settings
+from pipeline.config.params import Settings, as_list
 from pipeline.config.ranges import Range
 from pipeline.config.validation import validate
 
@@ -35,16 +35,12 @@ class Layout(Settings):
     """The range of each setting that `sweep` should tune, by its dotted path."""
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value or ()
-
-
 class Entry(Settings):
     """What every stage takes, beside the settings of its kind."""
 
     kind: str | None = None
     """What the stage does. The default is the stage's name."""
-    needs: Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str | None)] = ()
+    needs: Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str | None)] = ()
     """The stages whose output this one reads."""
     enabled: bool = True
     """Set to false to leave the stage out."""

@@ -1,9 +1,42 @@
-"""The base of every typed parameter block."""
+"""The base of every typed parameter block, and the short forms that blocks share."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from pipeline.errors import nearest
 
 
 class Settings(BaseModel):
     """Parameters set in stages.yaml. Unknown names are errors, and a field's docstring documents it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+def as_list(value: object) -> object:
+    """One name may stand for a list of it."""
+    return [value] if isinstance(value, str) else value or []
+
+
+def by_name(value: object) -> object:
+    """A list of names may stand for a mapping from each to no settings."""
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        value = dict.fromkeys(value)
+    return {name: settings or {} for name, settings in value.items()} if isinstance(value, dict) else value
+
+
+NamesOrSettings: TypeAlias = list[str] | dict[str, dict[str, Any] | None]
+ByName: TypeAlias = Annotated[
+    dict[str, dict[str, Any]], BeforeValidator(by_name, json_schema_input_type=NamesOrSettings)
+]
+
+
+def first_fault(error: ValidationError, model: type[BaseModel] | None = None) -> str:
+    """The first thing that was refused, as a sentence. Given the `model`, an unknown name gets a suggestion."""
+    fault = error.errors()[0]
+    place = ".".join(str(key) for key in fault["loc"] if key != "[key]")
+    if model and fault["type"] == "extra_forbidden":
+        hint = nearest(place, model.model_fields) if model.model_fields else "It takes none."
+        return f"There is no parameter '{place}'. {hint}"
+    message = fault["msg"].removeprefix("Value error, ")
+    return (f"'{place}': " if place else "") + message + "." * (not message.endswith((".", "?")))

@@ -12,7 +12,7 @@ def factorise(cells: pl.Series, few: int = 64) -> tuple[pl.Series, pl.Series]:
         places = [None if cell is None else at for at, cell in enumerate(cells.to_list())]
         return cells, pl.Series(places, dtype=pl.UInt32)
     if _is_small(cells, 4 * len(cells)):
-        return _factorise_small(cells.cast(pl.UInt32))
+        return _factorise_small(cells.cast(pl.UInt32, wrap_numerical=True))
     distinct = cells.drop_nulls().unique(maintain_order=True)
     if cells.dtype == pl.String:
         return distinct, cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)

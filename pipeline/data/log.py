@@ -1,5 +1,6 @@
 """The canonical answer log, and its files in the `data` artifact."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,13 +8,11 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.catalog import Catalog
-from pipeline.data.ordering import arrange
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 
-__all__ = ["ANSWERS", "Log", "arrange", "load_catalog", "load_log", "save_log"]
-
 ANSWERS = "answers.parquet"
+RESULTS = ("student", "question", "correct", "option", "key")
 VERSION = 1
 _ARRAYS = ("tag_starts", "tag_subjects", "question_tags", "parents")
 
@@ -26,8 +25,10 @@ class Log:
     catalog: Catalog
 
 
-def load_log(folder: Path) -> Log:
-    return Log(pl.read_parquet(folder / ANSWERS, glob=False).rechunk(), load_catalog(folder))
+def load_log(folder: Path, columns: Collection[str] | None = None) -> Log:
+    """The whole log, or those of `columns` that it has."""
+    names = [name for name in pl.read_parquet_schema(folder / ANSWERS) if columns is None or name in columns]
+    return Log(pl.read_parquet(folder / ANSWERS, columns=names, glob=False).rechunk(), load_catalog(folder))
 
 
 def load_catalog(folder: Path) -> Catalog:

@@ -1,13 +1,14 @@
 """Sorting answers by student, time, order and question, through one packed integer."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
 
-_LIMIT = 1 << 62
+_LIMIT, _BATCH = 1 << 62, 1 << 14
 
 
 def arrange(frame: pl.DataFrame, ties: Sequence[str] = (), mixed: Sequence[str] = ()) -> pl.DataFrame:
@@ -21,14 +22,35 @@ def arrange(frame: pl.DataFrame, ties: Sequence[str] = (), mixed: Sequence[str] 
         return frame.with_columns(step=pl.Series([], dtype=pl.Int32))
     moment = [name for name in ("student", "time", "order") if name in frame.columns]
     key, questions = _packed([frame[name] for name in (*moment, "question")])
-    rows = np.argsort(key)
-    key = key[rows]
+    rows, key = _sorted(key)
     _settle_ties(frame, rows, key, ties, mixed)
-    frame = frame[rows.astype(np.uint32)]
+    frame = pl.DataFrame(in_threads(lambda column: column.rechunk().gather(rows), frame))
     key //= questions
     moments = np.cumsum(_starts(key), dtype=np.int32)
     first = np.maximum.accumulate(np.where(_starts(frame["student"].to_numpy()), moments, 0))
     return frame.with_columns(pl.Series("step", moments - first))
+
+
+def _sorted(key: Array) -> tuple[Array, Array]:
+    """The order of the keys, and the keys in it.
+
+    An argsort of millions of keys waits on memory. So a plain sort deals the rows out by their keys' leading bits, and
+    each batch is then finished within the processor's cache.
+    """
+    dealt = key >> max(int(key.max()).bit_length() - 31, 0) << 32 | np.arange(len(key))
+    dealt.sort()
+    rows = dealt.astype(np.uint32)
+    edges = np.unique(np.searchsorted(dealt, dealt[::_BATCH] >> 32 << 32))
+    del dealt
+    key = key.take(rows)
+
+    def finish(span: tuple[int, int]) -> None:
+        order = np.argsort(key[slice(*span)])
+        for values in (rows, key):
+            values[slice(*span)] = values[slice(*span)][order]
+
+    in_threads(finish, pairwise([*edges, len(key)]))
+    return rows, key
 
 
 def _packed(columns: Sequence[pl.Series]) -> tuple[Array, int]:

@@ -18,19 +18,22 @@ _SMOOTHING = 5
 def learn_keys(answers: pl.DataFrame, n_questions: int) -> Array:
     """Each question's correct option, or -1: the commonest one stated, or else chosen in a right answer."""
     given = pl.when(pl.col("correct") == 1).then("option")
-    votes = answers.select("question", vote=pl.coalesce("key", given) if "key" in answers else given).drop_nulls()
-    width = int(votes["vote"].to_numpy().max(initial=0)) + 1
-    cells = votes["question"].to_numpy().astype(np.int64) * width + votes["vote"].to_numpy()
-    counts = np.bincount(cells, minlength=n_questions * width).reshape(n_questions, width)
+    votes = answers.select((pl.coalesce("key", given) if "key" in answers else given).fill_null(-1)).to_numpy()[:, 0]
+    counts = _counts(answers["question"].to_numpy(), votes, n_questions, int(votes.max(initial=0)) + 1)
     return np.where(counts.any(axis=1), counts.argmax(axis=1), -1).astype(np.int8)
 
 
 def label_shares(question: Array, label: Array, n_questions: int, n_labels: int) -> Array:
     """Questions x labels: the smoothed share of each label. A label of -1 is not counted."""
-    cells = (question.astype(np.int64) * n_labels + label)[label >= 0]
-    counts = np.bincount(cells, minlength=n_questions * n_labels).reshape(n_questions, n_labels)
+    counts = _counts(question, label, n_questions, n_labels)
     overall = (counts.sum(axis=0) + 1) / (counts.sum() + n_labels)
     return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=1, keepdims=True) + _SMOOTHING))
+
+
+def _counts(question: Array, label: Array, n_questions: int, n_labels: int) -> Array:
+    counts = np.zeros(n_questions * (n_labels + 1), np.int64)
+    np.add.at(counts, question * np.int32(n_labels + 1) + label + 1, 1)
+    return counts.reshape(n_questions, -1)[:, 1:]
 
 
 @dataclass(frozen=True)

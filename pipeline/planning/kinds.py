@@ -1,22 +1,20 @@
 """Finding stage kinds: the modules of pipeline/stages/, and feature files."""
 
 import importlib
-import pkgutil
 from pathlib import Path
 from typing import cast
 
-import pipeline.stages
 from pipeline.config.project import Kind
 from pipeline.errors import UserError
 from pipeline.featurize.discovery import discover
+from pipeline.registry import choices
 
 
 class Kinds:
     """Every kind that the project at `root` can use. A kind's code is imported only when it is asked for."""
 
     def __init__(self, root: Path) -> None:
-        found = pkgutil.iter_modules(pipeline.stages.__path__)
-        self.modules = {module.name for module in found if not module.name.startswith("_")}
+        self.modules = set(choices("pipeline.stages"))
         self.files = discover(root)
         self._loaded: dict[str, Kind] = {}
         for name in sorted(self.modules & self.files.keys()):

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.config.params import first_fault
 from pipeline.data import eedi
 from pipeline.data.inspection import Findings, Protocol, inspect
 from pipeline.data.layout import find_layout, read_headers
@@ -117,8 +118,7 @@ def _settings(request: InitRequest) -> DataSettings:
     try:
         return DataSettings.model_validate({**paths, "columns": request.columns, **request.reading})
     except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"{'.'.join(map(str, first['loc'][:2]))}: {first['msg']}".lstrip(": ")) from None
+        raise UserError(first_fault(error)) from None
 
 
 def _paths(request: InitRequest, sources: Sources) -> Iterator[str]:

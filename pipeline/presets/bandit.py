@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.bandits.classroom import first_fault
 from pipeline.bandits.logs import LogColumns, read_trial
+from pipeline.config.params import first_fault
 from pipeline.data.headers import Header, find_column, read_header
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.errors import UserError, nearest

@@ -10,7 +10,8 @@ from scipy.special import entr
 
 from pipeline.compiled import Array
 from pipeline.data.log import Log
-from pipeline.quality.responses import keys_of, tally, with_ability
+from pipeline.latent.choices import learn_keys
+from pipeline.quality.responses import tally, with_ability
 
 BANDS = 10
 
@@ -133,4 +134,4 @@ def _with_options(table: pl.DataFrame, rows: pl.DataFrame, log: Log) -> Evidence
     band = np.searchsorted(np.quantile(ability, np.arange(1, BANDS) / BANDS), ability)
     by_band = tally((table.height, len(options), BANDS), question, option, band)
     centres = np.nan_to_num(_weighted_mean(band, ability, np.ones(len(band)), BANDS))
-    return Evidence(table, options, by_band.sum(axis=2), keys_of(rows, table.height, len(options)), by_band, centres)
+    return Evidence(table, options, by_band.sum(axis=2), learn_keys(rows, table.height), by_band, centres)

@@ -1,4 +1,4 @@
-"""A log as item analysis needs it: first attempts, each beside the student's ability, and each question's key."""
+"""A log as item analysis needs it: first attempts, each beside the student's ability."""
 
 import numpy as np
 import polars as pl
@@ -26,11 +26,3 @@ def with_ability(log: Log) -> pl.DataFrame:
 def tally(shape: tuple[int, ...], *codes: Array) -> Array:
     """How many rows have each combination of codes."""
     return np.bincount(np.ravel_multi_index(codes, shape), minlength=int(np.prod(shape))).reshape(shape)
-
-
-def keys_of(rows: pl.DataFrame, questions: int, options: int) -> Array:
-    """Each question's usual stated key, or else the option usually marked right, or else -1."""
-    marked = pl.when(pl.col("correct") == 1).then("option")
-    known = rows.select("question", key=pl.coalesce("key", marked) if "key" in rows.columns else marked).drop_nulls()
-    votes = tally((questions, options), known["question"].to_numpy(), known["key"].to_numpy())
-    return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)

@@ -1,9 +1,7 @@
-"""Rank the questions every way, and write the tables that teachers and the challenge take."""
+"""Rank the questions every way, and make the tables that teachers and the challenge take."""
 
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -114,11 +112,3 @@ def score_rows(scores: dict[str, Any]) -> list[dict[str, object]]:
         for name, about in made.items()
     ]
     return [*rows, dict.fromkeys(rows[0]) | {"ranking": "chance", "score": float(scores["chance"]["mean"])}]
-
-
-def write_submission(table: pl.DataFrame, path: Path) -> None:
-    """The challenge's zip. It carries no date, so equal rankings give equal bytes."""
-    with zipfile.ZipFile(path, "w") as archive:
-        member = zipfile.ZipInfo("submission_task_3.csv")
-        member.external_attr = 0o644 << 16
-        archive.writestr(member, table.select("QuestionId", "ranking").write_csv(), zipfile.ZIP_DEFLATED)

@@ -9,12 +9,11 @@ from scipy.special import expit
 
 from pipeline.compiled import Array
 from pipeline.report.intervals import Estimate, Resampler
-from pipeline.training.metrics import losses
+from pipeline.training.metrics import calibration_bins, losses
 
 METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy", "calibration_error": "calibration error"}
 TARGET_NAMES = {"correct": "whether the answer is right", "option": "which option is chosen"}
 RASCH = "rasch"
-_CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,11 @@ class Holdout:
 
     def _correctness(self, model: str) -> dict[str, Estimate]:
         resampler, y, p = self.resampler, self.y, self.chances(model)
-        bins = np.minimum((p * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
         return {
             "log_loss": resampler.mean(self.losses(model)),
             "auc": resampler.auc(y, self.logits(model)),
             "accuracy": resampler.mean((p > 0.5) == y),
-            "calibration_error": resampler.absolute_mean(y - p, bins),
+            "calibration_error": resampler.absolute_mean(y - p, calibration_bins(p)),
         }
 
     def _options(self, model: str) -> dict[str, Estimate]:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from pipeline.config.params import Settings
+from pipeline.config.params import ByName, Settings, first_fault
 from pipeline.config.project import Project, Stage
 from pipeline.data.sources import Handover, hand_over, received
 from pipeline.engine.task import Context, Task, entry
-from pipeline.errors import UserError, nearest
+from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 from pipeline.stages._downloads import given_or_official
 
@@ -23,7 +23,7 @@ class Params(Settings):
     test: str | None = None
     """Test students' answers, with `IsTarget_0`, `IsTarget_1`... columns if it has masks of its own. The default is the
     Eedi download's public file, or else a fifth of the log's students."""
-    policies: dict[str, dict[str, Any]] = Field({"default": {}, "random": {}}, min_length=1)
+    policies: ByName = Field({"default": {}, "random": {}}, min_length=1)
     """A list of names, or each name with its settings: default, most_informative, nearest_half, random, network."""
     targets: list[Literal["hidden", "askable"]] = Field(["hidden"], min_length=1)
     """The rules to score under: whether a policy may ask the questions that it is scored on."""
@@ -35,13 +35,6 @@ class Params(Settings):
     """Seeds the drawn masks and the held-out students."""
     export: str = "default"
     """The policy that goes into submission_model_task_4.py."""
-
-    @field_validator("policies", mode="before")
-    @classmethod
-    def _from_names(cls, given: object) -> object:
-        if isinstance(given, list) and all(isinstance(name, str) for name in given):
-            return {name: {} for name in given}
-        return {name: settings or {} for name, settings in given.items()} if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:
@@ -93,11 +86,7 @@ def _settings(stage: Stage[Params], policy: str) -> dict[str, Any]:
     except UserError as error:
         raise stage.error(str(error), *at) from None
     except ValidationError as error:
-        fault = error.errors()[0]
-        keys, message = [str(key) for key in fault["loc"]], fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            message = f"no such setting. {nearest(keys[0], model.model_fields) if model.model_fields else ''}"
-        raise stage.error(f"{'.'.join([policy, *keys])}: {message}".strip(), *at, *keys) from None
+        raise stage.error(f"{policy}: {first_fault(error, model)}", *at, *error.errors()[0]["loc"]) from None
 
 
 def prepare(context: Context) -> None:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from pipeline.bandits.estimates import Estimate
 from pipeline.bandits.evaluation import Effort, conclude, evaluate, summary_rows
 from pipeline.bandits.policies import Recipe, policy_module, policy_names
 from pipeline.bandits.trial import Trial
 from pipeline.bandits.worlds import regrets
+from pipeline.config.params import ByName
 from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
@@ -22,17 +23,8 @@ _RESULT = "result.json"
 class Params(Effort):
     """`needs` names the `bandit_log` or `bandit_simulation` stage, unless there is only one."""
 
-    policies: dict[str, dict[str, Any]] = Field(
-        default_factory=lambda: {name: dict[str, Any]() for name in policy_names()}, min_length=1
-    )
+    policies: ByName = Field(default_factory=lambda: {name: dict[str, Any]() for name in policy_names()}, min_length=1)
     """A list of names, or each name with its parameters. The default is every policy."""
-
-    @field_validator("policies", mode="before", json_schema_input_type=list[str] | dict[str, dict[str, Any] | None])
-    @classmethod
-    def _expand(cls, value: object) -> object:
-        if isinstance(value, list) and all(isinstance(name, str) for name in value):
-            value = dict.fromkeys(value)
-        return {name: params or {} for name, params in value.items()} if isinstance(value, dict) else value
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:

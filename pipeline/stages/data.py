@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pipeline.config.project import Project, Stage
 from pipeline.data import eedi
-from pipeline.data.archives import Source, size_of
+from pipeline.data.archives import size_of
 from pipeline.data.layout import Layout, find_layout, read_headers
 from pipeline.data.settings import DataSettings, Reading
 from pipeline.data.sources import Handover, Sources, hand_over, locate, received
@@ -71,15 +71,11 @@ def is_eedi(project: Project) -> bool:
 
 
 def test_source(project: Project) -> Handover | None:
-    """The files, inputs and params that a task needs for `test_rows`, or None if there is nothing to predict."""
+    """The files, inputs and params that a task needs to be handed `test`, or None if there is nothing to predict."""
     found = _survey(project)
     if found.sources.test:
         return hand_over({"test": found.sources.test})
     return hand_over({}, found.simulation, {"test": "test.csv"}) if found.simulation else None
-
-
-def test_rows(context: Context) -> Source:
-    return received(context, "test")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pipeline.data.archives import file_of
 from pipeline.data.sources import hand_over, received
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
-from pipeline.files import write_json
+from pipeline.files import write_json, write_zip
 from pipeline.quality.images import has_detector, image_folder, images_in
 from pipeline.stages._downloads import given_or_official
 
@@ -116,7 +116,7 @@ def rank(context: Context) -> None:
     from pipeline.quality.evidence import Evidence
     from pipeline.quality.experts import read_pairs
     from pipeline.quality.report import curve_table, write_report
-    from pipeline.quality.results import Results, score_rows, write_submission
+    from pipeline.quality.results import Results, score_rows
 
     out, evidence = context.out, Evidence.load(context.inputs["evidence"])
     if "text" in context.inputs:
@@ -129,7 +129,7 @@ def rank(context: Context) -> None:
     results = Results.of(evidence, context.params["ranking"], context.params["few_answers"])
     table, scores = results.table(), results.scores(pairs)
     write_sheet(table.sort("ranking"), out / "question_ranking.csv")
-    write_submission(table, out / "submission_task_3.zip")
+    write_zip(out / "submission_task_3.zip", table.select("QuestionId", "ranking").write_csv())
     if evidence.by_band.size:
         write_sheet(curve_table(evidence), out / "option_curves.csv")
     write_json(out / "quality.json", scores)

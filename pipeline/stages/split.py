@@ -54,11 +54,8 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 
 
 def assign(context: Context) -> None:
-    import polars as pl
-
-    from pipeline.data.log import ANSWERS, write_frame
+    from pipeline.data.log import load_log, write_frame
     from pipeline.data.split import SPLIT, split_log
 
-    columns = ["student", "time"] if context.params["by"] == "time" else ["student"]
-    answers = pl.read_parquet(context.inputs["data"] / ANSWERS, columns=columns, glob=False)
-    write_frame(split_log(answers, **context.params), context.out / SPLIT)
+    log = load_log(context.inputs["data"], ["student", "time"] if context.params["by"] == "time" else ["student"])
+    write_frame(split_log(log.answers, **context.params), context.out / SPLIT)

@@ -18,19 +18,19 @@ BASELINES = "baselines.npz"
 
 
 def predict_holdout(context: Context) -> None:
-    log, blocks = load_log(context.inputs["data"]), load_blocks(context)
-    answers = log.answers.select(
-        name for name in ("student", "question", "step", "correct", "option") if name in log.answers
-    )
-    train, view = View(answers.filter(blocks.train)), View(answers)
-    holdout, n_questions = blocks.described & (blocks.role == HOLDOUT), log.catalog.size("question")
-    question = view.question[holdout]
+    log = load_log(context.inputs["data"], ("student", "question", "step", "correct", "option"))
+    blocks, n_questions = load_blocks(context), log.catalog.size("question")
+    holdout, student = blocks.described & (blocks.role == HOLDOUT), log.answers["student"].to_numpy()
+    theirs = (np.bincount(student[holdout], minlength=student[-1] + 1) > 0)[student]
+    train, view = View(log.answers.filter(blocks.train)), View(log.answers.filter(theirs))
+    question = view.question[holdout[theirs]]
     found = {"question_mean": logit(label_shares(train.question, train.correct, n_questions, 2)[question, 1])}
-    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train, n_questions)[holdout]
-    if "option" in answers:
-        found["option_shares"] = label_shares(
-            train.question, train.ints("option"), n_questions, log.catalog.size("option")
-        )[question]
+    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train[theirs], n_questions)[
+        holdout[theirs]
+    ]
+    if "option" in train:
+        shares = label_shares(train.question, train.ints("option"), n_questions, log.catalog.size("option"))
+        found["option_shares"] = shares[question]
     np.savez(context.out / BASELINES, allow_pickle=False, **found)
 
 

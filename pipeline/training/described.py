@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.data.log import load_log, write_frame
+from pipeline.data.log import RESULTS, load_log, write_frame
 from pipeline.data.split import HOLDOUT
 from pipeline.engine.room import require_room
 from pipeline.engine.task import Context
@@ -26,21 +26,14 @@ _BYTES_A_CELL, _MOST_SELECTED = 12, 200
 
 def list_rows(context: Context) -> None:
     """Write each described row's labels, role and fold. `at` is its place in the log. `key` comes from train."""
-    log, blocks = load_log(context.inputs["data"]), load_blocks(context)
-    labels = [name for name in ("student", "question", "correct", "option") if name in log.answers]
-    rows = (
-        log.answers.select(labels)
-        .with_row_index("at")
-        .with_columns(role=blocks.role, draw=blocks.draw)
-        .filter(blocks.described)
-    )
+    log, blocks = load_log(context.inputs["data"], RESULTS), load_blocks(context)
+    rows = log.answers.drop("key", strict=False).with_row_index("at")
+    rows = rows.with_columns(role=blocks.role, draw=blocks.draw).filter(blocks.described)
     # Rows with one draw, such as a student's under forecast, stay in one fold.
     rows = rows.with_columns(fold=(pl.col("draw").rank("dense") % context.params["folds"]).cast(pl.Int16))
     if "option" in rows:
-        source = log.answers.select(name for name in ("question", "correct", "option", "key") if name in log.answers)
-        rows = rows.with_columns(
-            key=learn_keys(source.filter(blocks.train), log.catalog.size("question"))[rows["question"].to_numpy()]
-        )
+        keys = learn_keys(log.answers.filter(blocks.train), log.catalog.size("question"))
+        rows = rows.with_columns(key=keys[rows["question"].to_numpy()])
     write_frame(rows, context.out / ROWS)
     write_json(context.out / "rows.json", {"options": log.catalog.size("option")})
 

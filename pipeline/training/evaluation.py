@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import expit
 
 from pipeline.compiled import Array
-from pipeline.data.log import ANSWERS, load_catalog, write_frame
+from pipeline.data.log import load_log, write_frame
 from pipeline.data.split import HOLDOUT
 from pipeline.engine.task import Context
 from pipeline.files import read_json, write_json
@@ -63,10 +63,9 @@ def _predictions(context: Context, described: Described, target: Target, choice:
 
 def _identified(context: Context, rows: pl.DataFrame) -> pl.DataFrame:
     """The rows under the user's own ids, so that runs on different versions of the data can be paired."""
-    catalog = load_catalog(context.inputs["data"])
-    step = pl.read_parquet(context.inputs["data"] / ANSWERS, columns=["step"], glob=False)["step"].gather(rows["at"])
-    ids = {name: catalog.ids[name].gather(rows[name]) for name in ("student", "question")}
-    return rows.select("at", "correct", step=step, **ids)
+    log = load_log(context.inputs["data"], ["step"])
+    ids = {name: log.catalog.ids[name].gather(rows[name]) for name in ("student", "question")}
+    return rows.select("at", "correct", step=log.answers["step"].gather(rows["at"]), **ids)
 
 
 def _tier(name: str, selects: list[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.data.log import arrange
+from pipeline.data.ordering import arrange
 
 PLACE = "_place"
 

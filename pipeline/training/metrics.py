@@ -26,10 +26,13 @@ def auc(y: Array, score: Array) -> float | None:
     return float(below.mean() / 2 / len(wrong))
 
 
+def calibration_bins(p: Array) -> Array:
+    return np.asarray(np.minimum(p * _CALIBRATION_BINS, _CALIBRATION_BINS - 1), int)
+
+
 def calibration_error(y: Array, p: Array) -> float:
     """The mean gap between predicted and observed rates, over ten bins of equal width."""
-    bins = np.minimum((p * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, y - p)).sum() / len(y))
+    return float(np.abs(np.bincount(calibration_bins(p), y - p)).sum() / len(y))
 
 
 def correctness_scores(y: Array, logits: Array) -> dict[str, float | None]:

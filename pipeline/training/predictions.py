@@ -1,6 +1,5 @@
 """Scoring the test file with the saved model, and the challenge's submission files."""
 
-import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +9,7 @@ from pipeline.data.headers import find_column
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.data.sources import received
 from pipeline.engine.task import Context
-from pipeline.files import replacing
+from pipeline.files import replacing, write_zip
 from pipeline.training.fitting import MODEL
 from pipeline.training.metrics import correctness_scores
 from pipeline.training.model import SavedModel
@@ -57,5 +56,4 @@ def _write_submissions(predictions: pl.DataFrame, folder: Path) -> None:
             "index", *(pl.col(header).alias(name) for name, header in ids.items()), answer
         )
         text = "," + ",".join(table.columns[1:]) + "\n" + table.write_csv(include_header=False)
-        with zipfile.ZipFile(folder / f"{SUBMISSIONS[target]}.zip", "w") as archive:
-            archive.writestr(zipfile.ZipInfo(f"{SUBMISSIONS[target]}.csv"), text, zipfile.ZIP_DEFLATED, 1)
+        write_zip(folder / f"{SUBMISSIONS[target]}.zip", text)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.log import load_log
+from pipeline.data.log import RESULTS, load_log
 from pipeline.engine.task import SUMMARY, Context
 from pipeline.featurize.state import save_state
 from pipeline.featurize.tasks import CONSTANTS, STATES, load_blocks
@@ -86,7 +86,7 @@ def _save_learners(context: Context, folder: Path, target: str, chosen: str) -> 
 
 def _save_questions(context: Context, folder: Path) -> None:
     """What scoring needs beside the features: each question's key, and the model behind mastery."""
-    log = load_log(context.inputs["data"])
+    log = load_log(context.inputs["data"], RESULTS)
     view = View(log.answers)
     mastery = Mastery.fit(view.student, view.question, view.correct, log.catalog)
     keys = learn_keys(log.answers, log.catalog.size("question")) if "option" in view else np.empty(0, np.int8)

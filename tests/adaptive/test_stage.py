@@ -78,7 +78,7 @@ def test_without_a_test_file_a_fifth_of_the_students_are_held_out(copy, cli):
     ("setting", "message"),
     [
         ("adaptive.policies=[randon]", "Did you mean 'random'?"),
-        ("adaptive.policies={random: {seed: 1}}", "random.seed: no such setting"),
+        ("adaptive.policies={random: {seed: 1}}", "no parameter 'seed'"),
         ("adaptive.test=nowhere.csv", "nowhere.csv is not a file"),
         ("adaptive.test=train.csv", "nobody is left to calibrate on"),
     ],

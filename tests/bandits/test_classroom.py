@@ -129,7 +129,7 @@ def test_a_newer_or_damaged_state_is_refused(cli, taught):
 
 @pytest.mark.parametrize("target", ["class.json", "roster.csv"])
 def test_output_never_replaces_an_input(cli, taught, target):
-    assert "would replace" in cli(*ASSIGN[:-1], target)[1]
+    assert "is one of the inputs" in cli(*ASSIGN[:-1], target)[1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.data.log import arrange, load_log
+from pipeline.data.log import load_log
+from pipeline.data.ordering import arrange
 from pipeline.errors import UserError
 
 PLAIN = "student,question,correct\na,1,1\nb,2,0\n"
@@ -28,6 +29,17 @@ def test_arrange_matches_a_plain_sort(seed):
     expected = [(*row, steps(row)) for row in sorted(rows, key=lambda row: (*moment(row), row[3]))]
     frame = pl.DataFrame(rows, schema=["student", "time", "order", "question", "extra"], orient="row")
     assert arrange(frame).rows() == expected
+
+
+@pytest.mark.parametrize("students", [1, 3_000])
+def test_a_log_of_many_batches_is_sorted_as_polars_sorts_it(students):
+    random = np.random.default_rng(students)
+    frame = pl.DataFrame({
+        "student": random.integers(students, size=60_000),
+        "time": random.integers(10**9, size=60_000) // 1_000 * 1_000.0,
+        "question": random.integers(20_000, size=60_000),
+    }).with_row_index()  # fmt: skip
+    assert arrange(frame).drop("step").equals(frame.sort("student", "time", "question", "index"))
 
 
 def test_the_saved_log_does_not_depend_on_the_order_of_rows(build, tmp_path):

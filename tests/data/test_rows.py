@@ -3,7 +3,8 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from pipeline.data.log import ANSWERS, arrange
+from pipeline.data.log import ANSWERS
+from pipeline.data.ordering import arrange
 from pipeline.data.rows import RowReader
 from pipeline.errors import UserError
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from pipeline.data.catalog import Catalog
-from pipeline.data.log import arrange
+from pipeline.data.ordering import arrange
 from pipeline.featurize.discovery import discover
 from pipeline.featurize.node import Node, Setting
 

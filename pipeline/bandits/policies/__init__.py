@@ -1,7 +1,6 @@
 """One policy a file, found by listing this folder. The file's name is the policy's."""
 
 import importlib
-import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,8 +8,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from pipeline.bandits.policy import AnyPolicy, Policy, Problem, Seed
-from pipeline.config.params import Settings
-from pipeline.errors import UserError, nearest
+from pipeline.config.params import Settings, first_fault
+from pipeline.errors import UserError
+from pipeline.registry import choices, module_for
 
 # Copies advance together in batches of about this size, which a processor's cache can hold.
 _BATCH_BYTES = 2**24
@@ -18,14 +18,11 @@ _BATCH_BYTES = 2**24
 
 def policy_names() -> list[str]:
     """Every policy, the default first."""
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    return sorted(names, key=lambda name: (name != "default", name == "random", name))
+    return sorted(choices(__name__), key=lambda name: (name != "default", name == "random"))
 
 
 def policy_module(name: str) -> str:
-    if name not in policy_names():
-        raise UserError(f"There is no policy '{name}'. {nearest(name, policy_names())}")
-    return f"{__name__}.{name}"
+    return module_for(__name__, name, "policy")
 
 
 @dataclass(frozen=True)
@@ -46,12 +43,7 @@ class Recipe:
         try:
             return cls(kind, kind.Params.model_validate(params or {}))
         except ValidationError as error:
-            fault = error.errors()[0]
-            key, known = str(fault["loc"][0]), kind.Params.model_fields
-            if key in known:
-                raise UserError(f"Policy '{name}', parameter '{key}': {fault['msg']}.") from None
-            hint = nearest(key, known) if known else "It takes none."
-            raise UserError(f"Policy '{name}' has no parameter '{key}'. {hint}") from None
+            raise UserError(f"Policy '{name}': {first_fault(error, kind.Params)}") from None
 
     def build(self, problem: Problem, runs: int = 1, seed: Seed = 0) -> AnyPolicy:
         return self.kind(problem, self.params, runs, seed)

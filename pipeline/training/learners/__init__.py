@@ -7,7 +7,6 @@ refuse a plan. It imports its library only inside functions.
 """
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +16,9 @@ from typing import Annotated, Any, ClassVar, TypeAlias
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from pipeline.compiled import Array
-from pipeline.config.params import Settings
+from pipeline.config.params import NamesOrSettings, Settings, by_name, first_fault
 from pipeline.errors import nearest
+from pipeline.registry import choices
 
 Predictor: TypeAlias = Callable[[Array, Array], Array]
 
@@ -86,39 +86,27 @@ def adapter(learner: str) -> ModuleType:
     return importlib.import_module(module_name(learner))
 
 
-def _checked(models: Any) -> Any:
-    if isinstance(models, list) and all(isinstance(name, str) for name in models):
-        models = dict.fromkeys(models)
-    if not isinstance(models, dict) or not all(isinstance(params or {}, dict) for params in models.values()):
+def _checked(given: Any) -> Any:
+    models = by_name(given)
+    if not isinstance(models, dict) or not all(isinstance(params, dict) for params in models.values()):
         raise ValueError("Expected a list of learners, or a mapping from each to its parameters")
-    learners = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    checked = {}
-    for name, params in models.items():
-        given = dict(params or {})
-        if (learner := given.pop("learner", name)) not in learners:
-            raise ValueError(f"There is no learner '{learner}'. {nearest(str(learner), learners)}")
-        if not str(name).isidentifier():
-            raise ValueError(f"The model name '{name}' may hold only letters, digits and _")
-        checked[name] = {"learner": learner, **_validated(adapter(learner).Params, given)}
-    return checked
+    return {name: _model(name, **params) for name, params in models.items()}
 
 
-def _validated(model: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
+def _model(name: str, /, **params: Any) -> dict[str, Any]:
+    if (learner := params.pop("learner", name)) not in (learners := choices(__name__)):
+        raise ValueError(f"There is no learner '{learner}'. {nearest(str(learner), learners)}")
+    if not str(name).isidentifier():
+        raise ValueError(f"The model name '{name}' may hold only letters, digits and _")
+    model = adapter(learner).Params
     try:
-        return model.model_validate(given).model_dump(mode="json")
+        return {"learner": learner, **model.model_validate(params).model_dump(mode="json")}
     except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "extra_forbidden":
-            raise ValueError(
-                f"There is no parameter '{first['loc'][0]}'. {nearest(str(first['loc'][0]), model.model_fields)}"
-            ) from None
-        raise ValueError(
-            (f"'{first['loc'][0]}': " if first["loc"] else "") + first["msg"].removeprefix("Value error, ")
-        ) from None
+        raise ValueError(first_fault(error, model)) from None
 
 
 Models: TypeAlias = Annotated[
     dict[str, dict[str, Any]],
-    BeforeValidator(_checked, json_schema_input_type=list[str] | dict[str, dict[str, Any] | None]),
+    BeforeValidator(_checked, json_schema_input_type=NamesOrSettings),
     Field(validate_default=True),
 ]
