@@ -40,7 +40,8 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
     sizes = np.diff(by_question["starts"])
     near = nearest(by_question, np.arange(len(sizes)), parts_of(by_student), sizes, params.neighbours, params.budget)
     picks = {"picks": fit_picks(source, catalog)} if "option" in view else {}
-    return {"found": near.found, "weights": np.dstack([near.weights(), near.kinship() ** 6]), **picks}
+    kin = near.kinship() ** 2
+    return {"found": near.found, "weights": np.dstack([near.weights(), kin * kin**2]), **picks}
 
 
 def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:

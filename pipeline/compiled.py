@@ -3,13 +3,16 @@
 numba's disk cache notices only edits to a kernel's own file, so a kernel may call only kernels defined beside it.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import numba
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Array: TypeAlias = NDArray[Any]
 P = ParamSpec("P")
@@ -34,5 +37,11 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     threads = min(len(work), numba.get_num_threads())
     if threads <= 1 or threading.current_thread().name.startswith(_POOL):
         return [function(item) for item in work]
-    with ThreadPoolExecutor(threads, _POOL) as pool:
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads, _POOL) as pool:
         return list(pool.map(function, work))
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """BLAS would start threads inside each of ours. Finding it is slow, so that is redone only after an import."""
+    return ThreadpoolController()

@@ -7,14 +7,16 @@ questions are fitted too.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from pipeline.adaptive.link import Curve
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
+from pipeline.latent.items import inverses
 
-_SWEEPS = 16
+_SWEEPS, _PARTS = 16, 4
 _BATCH_CELLS = 1 << 20
 # Prior standard deviations: of a question's slope, of its own topic loadings, and of topics' effects on easiness.
 _SLOPE_SPREAD = 0.25
@@ -43,6 +45,11 @@ class _Totals:
         self.sums, self.squares, self.variances = np.zeros((3, dimensions))
         self.students = 0
 
+    def __iadd__(self, other: "_Totals") -> "_Totals":
+        for name, value in vars(other).items():
+            vars(self)[name] += value
+        return self
+
 
 class _Batch:
     """Students with similar numbers of answers, padded to one length, and a Gaussian stand-in for each answer."""
@@ -50,11 +57,14 @@ class _Batch:
     def __init__(self, question: Array, correct: Array, real: Array) -> None:
         self.question, self.correct, self.real = question, correct, real
         self.precision, self.pull = np.zeros((2, *question.shape), np.float32)
+        cells = np.flatnonzero(real)
+        self._asked, place = np.unique(question.ravel()[cells], return_inverse=True)
+        self._gather = csr_array((np.ones(len(cells), np.float32), (place, cells)), shape=(len(self._asked), real.size))
 
     def sweep(self, model: Model, totals: _Totals) -> None:
         loadings = model.loadings[self.question]
         weighted = loadings.mT * self.precision[:, None]
-        covariance = np.linalg.inv(weighted @ loadings + np.eye(loadings.shape[2], dtype=np.float32))
+        covariance = inverses(weighted @ loadings + np.eye(loadings.shape[2], dtype=np.float32))
         links = loadings @ covariance
         mean = np.vecmat(self.pull, links)
         probit, variance = np.matvec(loadings, mean), np.vecdot(links, loadings)
@@ -78,11 +88,8 @@ class _Batch:
         totals.students += len(mean)
 
     def _add(self, table: Array, of_easiness: Array, of_loadings: Array) -> None:
-        cells = np.flatnonzero(self.real)
-        spots = (self.question.ravel()[cells], cells)
-        gather = csr_array((np.ones(len(cells), np.float32), spots), shape=(len(table), self.real.size))
-        table[:, 0] += gather @ of_easiness.ravel()
-        table[:, 1:] += gather @ of_loadings.reshape(self.real.size, -1)
+        table[self._asked, 0] += self._gather @ of_easiness.ravel()
+        table[self._asked, 1:] += self._gather @ of_loadings.reshape(self.real.size, -1)
 
 
 def _batches(student: Array, question: Array, correct: Array, dimensions: int) -> Iterator[_Batch]:
@@ -147,14 +154,22 @@ class _Questions:
         self.strength *= np.clip(ratio, 0.5, 2) ** 0.5
 
 
+def _sweep(model: Model, batches: list[_Batch]) -> _Totals:
+    totals = _Totals(*model.loadings.shape)
+    for batch in batches:
+        batch.sweep(model, totals)
+    return totals
+
+
 def calibrate(student: Array, question: Array, correct: Array, topics: Array, guess: float) -> Model:
     """Fit a question for each row of `topics`, from answers that are grouped by student."""
     questions, dimensions = _Questions(topics, guess), topics.shape[1] + 1
     batches = list(_batches(student, question, correct, dimensions))
+    parts = [batches[first::_PARTS] for first in range(_PARTS)]
     for sweep in range(_SWEEPS):
-        model, totals = questions.model(), _Totals(len(topics), dimensions)
-        for batch in batches:
-            batch.sweep(model, totals)
+        totals, *others = in_threads(partial(_sweep, questions.model()), parts)
+        for other in others:
+            totals += other
         # The stand-ins start empty, and need two passes before they say anything about the questions.
         if sweep >= 2:
             questions.step(totals)

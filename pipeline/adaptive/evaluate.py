@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.adaptive.bank import load_arrays, save_arrays
 from pipeline.adaptive.policy import Answers, Policy
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
 from pipeline.errors import UserError
 
 Rule: TypeAlias = Literal["hidden", "askable"]
@@ -61,12 +61,15 @@ def evaluate(make: Callable[[int], Policy], exam: Exam, rule: Rule, rounds: int)
     """
     hits = np.zeros((len(exam.masks), exam.students, rounds + 1))
     size = max(1, min(_GROUP_CELLS // len(exam.questions), _GROUP_STUDENTS))
-    for mask, targets in enumerate(exam.masks):
+
+    def sit(mask: int) -> None:
         for first in range(0, exam.students, size):
             last = min(first + size, exam.students)
-            tables = _tables(exam, targets, first, last)
+            tables = _tables(exam, exam.masks[mask], first, last)
             played = _play(make(mask * exam.students + first), *tables, rule=rule, rounds=rounds)
             hits[mask, first:last] = np.column_stack(list(played))
+
+    in_threads(sit, range(len(exam.masks)))
     accuracy = hits.sum(axis=1) / exam.masks.sum(axis=1, keepdims=True)
     asked = np.bincount(exam.answers.student, exam.masks.sum(axis=0))
     surprise = hits[:, :, -1].sum(axis=0) - accuracy[:, -1].mean() * asked

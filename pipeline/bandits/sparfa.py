@@ -5,7 +5,7 @@ P(correct) = link(loadings[question] . knowledge[student] + easiness[question]),
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -15,11 +15,11 @@ from scipy.special import expit, log_expit, log_ndtr, ndtr
 
 from pipeline.bandits.policy import Contexts
 from pipeline.bandits.probit import mills
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
 from pipeline.config.params import Settings
 from pipeline.errors import UserError
 
-_INNER_STEPS = 10
+_STEPS_A_ROUND, _MEASURING_STEPS, _COORDINATE_PASSES = 3, 200, 4
 _SETTLED = 1e-4
 _EASINESS_PENALTY = 0.05
 _SPARSITIES = (0.005, 0.015, 0.04, 0.07, 0.1)
@@ -96,7 +96,8 @@ class Answers:
 
     def grams(self, weights: Array, fixed: Array) -> Array:
         """For each owner, the sum over its answers of weight x the outer product of the other side's row."""
-        return np.stack([self.totals(weights, fixed * column[:, None]) for column in fixed.T], axis=1)
+        size = fixed.shape[1]
+        return self.totals(weights, (fixed[:, :, None] * fixed[:, None]).reshape(-1, size**2)).reshape(-1, size, size)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Sparfa:
 
     def measure(self, answers: Answers) -> Contexts:
         start = _with_ones(np.zeros((answers.shape[0], self.settings.concepts)))
-        knowledge = _fit_students(answers, start, self._questions, self.settings, steps=20 * _INNER_STEPS)
+        knowledge = _fit_students(answers, start, self._questions, self.settings, _MEASURING_STEPS)
         information = LINKS[self.settings.link].information(answers.margins(knowledge, self._questions))
         fisher = answers.grams(information, self.loadings) + self.settings.precision * np.eye(self.settings.concepts)
         return Contexts(knowledge[:, :-1], np.linalg.inv(fisher))
@@ -138,7 +139,8 @@ def fit_sparfa(student: Array, question: Array, correct: Array, settings: Sparfa
     rng = np.random.default_rng(settings.seed)
     if settings.sparsity is None:
         settings = settings.model_copy(update={"sparsity": _choose_sparsity(answers, settings, rng)})
-    return min((_fit(answers, settings, rng) for _ in range(settings.restarts)), key=lambda fit: fit.objective[-1])
+    fits = in_threads(partial(_fit, answers, settings), rng.spawn(settings.restarts))
+    return min(fits, key=lambda fit: fit.objective[-1])
 
 
 def _choose_sparsity(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -> float:
@@ -149,12 +151,14 @@ def _choose_sparsity(answers: Answers, settings: SparfaSettings, rng: np.random.
         return float(scale * _SPARSITIES[-1])
     known, hidden = answers[~held], answers[held]
 
-    def loss(share: float) -> float:
-        fit = _fit(known, settings.model_copy(update={"sparsity": share * scale * (1 - _HELD_OUT)}), rng)
+    def loss(trial: tuple[float, np.random.Generator]) -> float:
+        share, start = trial
+        fit = _fit(known, settings.model_copy(update={"sparsity": share * scale * (1 - _HELD_OUT)}), start)
         chance = fit.predict(fit.measure(known), hidden.owner, hidden.other)
         return float(-np.log(np.where(hidden.signs > 0, chance, 1 - chance) + 1e-12).mean())
 
-    return float(scale * min(_SPARSITIES, key=loss))
+    losses = in_threads(loss, zip(_SPARSITIES, rng.spawn(len(_SPARSITIES)), strict=True))
+    return float(scale * _SPARSITIES[np.argmin(losses)])
 
 
 def _fit(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -> Sparfa:
@@ -169,9 +173,12 @@ def _fit(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -
     lowest = np.array([0.0] * concepts + [-np.inf])
     objective: list[float] = []
     for _ in range(settings.rounds):
-        students = _fit_students(answers, students, questions, settings, _INNER_STEPS)
-        questions, losses = _fista(answers.flipped, questions, students, link, _Penalty(l1, l2, lowest), _INNER_STEPS)
-        objective.append(float(losses.sum() + settings.precision / 2 * (students[:, :-1] ** 2).sum()))
+        students = _fit_students(answers, students, questions, settings, _STEPS_A_ROUND)
+        questions = _descend(answers.flipped, questions, students, link, _Penalty(l1, l2, lowest), _STEPS_A_ROUND)
+        penalties = (questions @ l1 + questions**2 @ l2 / 2).sum() + settings.precision / 2 * (
+            students[:, :-1] ** 2
+        ).sum()
+        objective.append(float(penalties - link.log_chance(answers.margins(students, questions)).sum()))
         if len(objective) > 1 and objective[-2] - objective[-1] < _SETTLED * objective[-1]:
             break
     order = np.argsort(-questions[:, :-1].sum(axis=0), kind="stable")
@@ -183,7 +190,7 @@ def _fit_students(answers: Answers, start: Array, questions: Array, settings: Sp
     # The last coordinate carries easiness, so it is held at 1.
     lowest, highest = np.array([-np.inf] * size + [1.0]), np.array([np.inf] * size + [1.0])
     penalty = _Penalty(np.zeros(size + 1), np.array([settings.precision] * size + [0.0]), lowest, highest)
-    return _fista(answers, start, questions, LINKS[settings.link], penalty, steps)[0]
+    return _descend(answers, start, questions, LINKS[settings.link], penalty, steps)
 
 
 @dataclass(frozen=True)
@@ -196,28 +203,21 @@ class _Penalty:
     highest: Array | float = np.inf
 
 
-def _fista(
-    answers: Answers, start: Array, fixed: Array, link: Link, penalty: _Penalty, steps: int
-) -> tuple[Array, Array]:
-    """Improve every row of `start` at once, and give each row's loss. A row that ends up worse takes its first step."""
-
-    def loss(at: Array) -> Array:
-        misfit = np.bincount(answers.owner, -link.log_chance(answers.margins(at, fixed)), len(at))
-        return np.asarray(misfit + at @ penalty.l1 + at**2 @ penalty.l2 / 2)
-
-    free = fixed[:, penalty.lowest < penalty.highest]
-    largest = np.linalg.eigvalsh(answers.grams(np.ones(len(answers.signs)), free))[:, -1:]
-    size = 1 / np.maximum(link.most_curved * largest, 1e-9)
-    point, ahead, first = start, start, start
-    for step in range(steps):
-        pull = answers.totals(answers.signs * link.slope(answers.margins(ahead, fixed)), fixed)
-        moved = ((ahead + size * (pull - penalty.l1)) / (1 + size * penalty.l2)).clip(penalty.lowest, penalty.highest)
-        # Momentum is dropped in a row where it points uphill.
-        downhill = ((ahead - moved) * (moved - point)).sum(axis=1, keepdims=True) <= 0
-        point, ahead = moved, moved + downhill * step / (step + 3) * (moved - point)
-        first = first if step else moved
-    losses, first_losses = loss(point), loss(first)
-    return np.where((losses <= first_losses)[:, None], point, first), np.minimum(losses, first_losses)
+def _descend(answers: Answers, start: Array, fixed: Array, link: Link, penalty: _Penalty, steps: int) -> Array:
+    """Improve every row of `start` at once. Each step lowers a quadratic that lies above the loss, and so the loss."""
+    curvature = answers.grams(np.full(len(answers.signs), link.most_curved), fixed)
+    point, free = start.copy(), np.flatnonzero(penalty.lowest < penalty.highest)
+    for _ in range(steps):
+        before = point.copy()
+        pull = answers.totals(answers.signs * link.slope(answers.margins(point, fixed)), fixed) - penalty.l1
+        for k in np.tile(free, _COORDINATE_PASSES):
+            own = curvature[:, k, k]
+            best = np.maximum((own * point[:, k] + pull[:, k]) / (own + penalty.l2[k] + 1e-12), penalty.lowest[k])
+            pull -= curvature[:, k] * (best - point[:, k])[:, None]
+            point[:, k] = best
+        if np.abs(point - before).max() < _SETTLED:
+            break
+    return point
 
 
 def _with_ones(knowledge: Array) -> Array:

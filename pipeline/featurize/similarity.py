@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from pipeline.compiled import Array, in_threads, kernel
 from pipeline.featurize.view import View
 
-_QUERIES_A_CALL = 512
+_QUERIES_A_CALL, _KINSHIP_PARTS = 512, 16
 _LEAST_WINDOW = 200
 
 
@@ -23,22 +23,30 @@ class Neighbours:
 
     def weights(self) -> Array:
         """Queries x k x kinds: three that favour the closest ever more, then the agreement and its size."""
-        relative = self.cosine / (self.cosine.max(axis=1, keepdims=True) + 1e-6)
-        return np.stack([self.cosine**2, relative**4, relative**12, self.agreement, np.abs(self.agreement)], axis=2)
+        close = self._closeness()
+        return np.stack([self.cosine**2, close, close * close**2, self.agreement, np.abs(self.agreement)], axis=2)
 
     def kinship(self) -> Array:
         """How far each query shares its closest neighbours with each neighbour, where queries are the candidates."""
-        best = self.cosine.max(axis=1, keepdims=True) + 1e-6
-        profile, own = (self.cosine / best) ** 4, np.zeros_like(self.cosine)
-        _shared(self.found, profile, 1 / np.sqrt(1 + (profile**2).sum(axis=1)), own)
+        profile, own = self._closeness(), np.zeros_like(self.cosine)
+        scale, step = 1 / np.sqrt(1 + (profile**2).sum(axis=1)), len(own) // _KINSHIP_PARTS + 1
+
+        def fill(first: int) -> None:
+            dense = np.zeros(len(own) + 1, np.float32)
+            _shared(first, min(first + step, len(own)), self.found, profile, scale, dense, own)
+
+        in_threads(fill, range(0, len(own), step))
         return np.asarray(own / (own.max(axis=1, keepdims=True) + 1e-6))
+
+    def _closeness(self) -> Array:
+        """The fourth power of each cosine, relative to the query's best."""
+        return np.asarray(np.square(np.square(self.cosine / (self.cosine.max(axis=1, keepdims=True) + 1e-6))))
 
 
 @kernel
-def _shared(found: Array, profile: Array, scale: Array, out: Array) -> None:
-    """The cosine between two queries' profiles, in which each counts itself as 1."""
-    dense = np.zeros(len(found) + 1, np.float32)
-    for query in range(len(found)):
+def _shared(first: int, last: int, found: Array, profile: Array, scale: Array, dense: Array, out: Array) -> None:
+    """The cosine between two queries' profiles, in which each counts itself as 1. `dense` is scratch, at zero."""
+    for query in range(first, last):
         dense[query + 1] = 1
         for rank in range(found.shape[1]):
             dense[found[query, rank] + 1] = profile[query, rank]

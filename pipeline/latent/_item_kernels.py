@@ -35,19 +35,26 @@ def totals_width(dimensions: int) -> int:
 
 
 @kernel
-def _invert(matrix: Array, size: int) -> None:
-    """Invert a positive definite matrix in place, by Gauss-Jordan elimination."""
+def _invert(matrix: Array, size: int, scratch: Array) -> None:
+    """Invert a positive definite matrix in place, by Gauss-Jordan elimination. A copied pivot row lets it vectorise."""
     for pivot in range(size):
         scale = 1.0 / matrix[pivot, pivot]
-        matrix[pivot, pivot] = 1.0
         for column in range(size):
-            matrix[pivot, column] *= scale
+            scratch[column] = matrix[pivot, column] * scale
         for row in range(size):
-            if row != pivot:
-                factor = matrix[row, pivot]
-                matrix[row, pivot] = 0.0
-                for column in range(size):
-                    matrix[row, column] -= factor * matrix[pivot, column]
+            factor = matrix[row, pivot]
+            for column in range(size):
+                matrix[row, column] -= factor * scratch[column]
+            matrix[row, pivot] = -factor * scale
+        for column in range(size):
+            matrix[pivot, column] = scratch[column]
+        matrix[pivot, pivot] = scale
+
+
+@kernel
+def invert_each(matrices: Array, scratch: Array) -> None:
+    for number in range(len(matrices)):
+        _invert(matrices[number], len(scratch), scratch)
 
 
 @kernel
@@ -122,7 +129,7 @@ def _student_step(
             at += 1
         work[d, d] += 1.0 + sums[pairs + d]
         work[dims, d] -= sums[pairs + d] * mean[d]
-    _invert(work, dims)
+    _invert(work, dims, work[dims + 1])
     largest = 0.0
     for d in range(dims):
         move = 0.0
@@ -200,7 +207,7 @@ def item_step(
         for d in range(size):
             pull[d] -= (items[item, d] - prior[item, d]) / prior_spread[d]
             work[d, d] += 1.0 / prior_spread[d]
-        _invert(work, size)
+        _invert(work, size, move)
         longest = 1.0
         for d in range(size):
             move[d] = 0.0

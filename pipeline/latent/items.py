@@ -83,6 +83,12 @@ class Abilities:
     variance: Array
 
 
+def inverses(matrices: Array) -> Array:
+    """Invert a stack of small positive definite matrices in place. LAPACK's cost for each call would dominate."""
+    kernels.invert_each(matrices, np.empty(matrices.shape[1], matrices.dtype))
+    return matrices
+
+
 def predictive_logit(logit: Array, variance: Array, guess: Array | float = 0.0) -> Array:
     """The log odds of a right answer, once uncertainty and guessing are allowed for."""
     odds = np.exp(np.clip(logit / np.sqrt(1 + np.float32(np.pi / 8) * variance), -12, 12))

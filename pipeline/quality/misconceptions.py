@@ -4,6 +4,7 @@ Only the choice *among* wrong options is used, so being weak at a topic is not m
 are clustered within a topic, and only if the topic shows far more structure than its shuffled answers do.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
 from pipeline.data.log import Log
 from pipeline.quality.clusters import NEVER, cluster
 from pipeline.quality.responses import tally, with_ability
@@ -32,7 +33,6 @@ def find_misconceptions(
 ) -> pl.DataFrame:
     """A row for each clustered option: `cluster` (1 is the strongest), `question`, `option`, `picks` and `support`."""
     wrong = with_ability(log).filter(pl.col("correct") == 0).drop_nulls("option").sort("question", "student")
-    rng = np.random.default_rng(seed)
     found: list[list[_Member]] = []
     if wrong.height:
         student, question, option = (wrong[name].to_numpy().astype(int) for name in ("student", "question", "option"))
@@ -41,9 +41,16 @@ def find_misconceptions(
         topic = topics_of(log.catalog, student, question)[question]
         order = np.argsort(topic, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(topic[order])) + 1)
-        for done, rows in enumerate(parts, 1):
-            found += _in_topic(student[rows], question[rows], option[rows], chances[rows], picks, rng)
-            progress(done, len(parts))
+        finished = itertools.count(1)
+
+        def search(part: tuple[Array, Generator]) -> list[list[_Member]]:
+            rows, rng = part
+            clusters = list(_in_topic(student[rows], question[rows], option[rows], chances[rows], picks, rng))
+            progress(next(finished), len(parts))
+            return clusters
+
+        randoms = np.random.default_rng(seed).spawn(len(parts))
+        found = [members for clusters in in_threads(search, zip(parts, randoms, strict=True)) for members in clusters]
     found.sort(key=lambda members: -sum(member[-1] for member in members))
     table = [(number, *member) for number, members in enumerate(found, 1) for member in members]
     return pl.DataFrame(table, _SCHEMA, orient="row").sort("cluster", -pl.col("support"), "question")

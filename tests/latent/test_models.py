@@ -5,10 +5,11 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from pipeline.latent import _item_kernels as kernels
 from pipeline.latent.choices import Trials, learn_keys
 from pipeline.latent.design import Design, Slot, best_priors
 from pipeline.latent.effects import fit_effects
-from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
+from pipeline.latent.items import Items, ItemSettings, _Students, abilities, fit_items, inverses, predictive_logit
 from pipeline.latent.online import run_filter
 from pipeline.training.metrics import log_loss
 
@@ -69,6 +70,38 @@ def test_degenerate_logs_give_finite_estimates(correct):
     items = fit_items(rows // 5, rows % 5, np.array(correct), 5, ItemSettings(3, True, True, 40))
     assert np.isfinite(items.mean).all()
     assert np.abs(items.easiness).max() < 8
+
+
+@pytest.mark.parametrize("size", [1, 4, 65])
+def test_inverses_equal_numpys(size):
+    roots = np.random.default_rng(size).normal(size=(5, size, 80)).astype(np.float32)
+    matrices = roots @ roots.mT + np.eye(size, dtype=np.float32)
+    assert inverses(matrices.copy()) == pytest.approx(np.linalg.inv(matrices), abs=1e-5)
+
+
+def test_one_sweep_equals_the_dense_formulas():
+    random, dims = np.random.default_rng(0), 3
+    mean = np.column_stack([random.normal(0, 0.5, (7, dims + 1)), np.full(7, -30.0)])
+    spread, prior = np.full_like(mean, 0.05), np.full(dims + 2, 0.5)
+    student, question, correct = answers(np.full((9, 7), 0.5))
+    information, pull = np.tile(np.eye(dims + 1) / 0.5, (7, 1, 1)), -mean[:, :-1] / 0.5
+    loadings = mean[:, 1:-1]
+    for own in correct.reshape(9, 7):
+        p = expit(predictive_logit(mean[:, 0], (loadings**2).sum(axis=1) / 4 + 0.05))
+        weight = p * (1 - p)
+        covariance = np.linalg.inv((loadings.T * weight) @ loadings + (1 + 0.05 * weight.sum()) * np.eye(dims))
+        ability = np.clip(covariance @ loadings.T @ (own - p), -1, 1)
+        x, doubt = np.append(1, ability), np.pad(covariance, (1, 0))
+        information += weight[:, None, None] * (np.outer(x, x) + doubt)
+        pull += np.outer(own - p - weight * (loadings @ ability), x) - weight[:, None] * (mean[:, :-1] @ doubt)
+    move = np.linalg.solve(information, pull[..., None])[..., 0]
+    expected = mean[:, :-1] + move / np.maximum(np.abs(move).max(axis=1, keepdims=True), 1)
+    totals, centre = np.zeros((1, 7, kernels.totals_width(dims)), np.float32), np.zeros_like(mean)
+    centre[:, -1] = -30
+    _Students(student, question, correct, dims).sweep(Items(mean, spread, np.empty(0)), totals)
+    kernels.item_step(totals, 0, 7, centre, prior, mean, spread, np.zeros((dims + 5, totals.shape[2])))
+    assert mean[:, :-1] == pytest.approx(expected, abs=1e-4)
+    assert spread[:, :-1] == pytest.approx(np.einsum("qdd->qd", np.linalg.inv(information)), abs=1e-4)
 
 
 def two_slots(seed):
