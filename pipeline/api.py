@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from pipeline.planning import Run
 from pipeline.planning import run_project as run
-from pipeline.planning.plan import Workspace
+from pipeline.planning.plan import model_folder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,9 +51,7 @@ class Model:
 
 def load(path: str | Path, threads: int | None = None) -> Model:
     """Load a model folder, or the model of the project at `path`. This runs the feature files saved in it."""
-    if (Path(path) / "model.json").is_file():
-        return Model(Path(path), threads)
-    return Model(Workspace(path).outputs / "model", threads)
+    return Model(model_folder(path), threads)
 
 
 def _is_pandas(table: object) -> bool:

@@ -12,10 +12,12 @@ def main(config: Path, rows: Path, /, *, output: Output, history: History = None
         config: The YAML file whose outputs/model/ to use, or a model folder.
         rows: A table with a student and a question on each row.
     """
-    from pipeline.api import load
+    from pipeline.planning.plan import model_folder
+    from pipeline.training.model import SavedModel
     from pipeline.training.predictions import write_predictions
 
     refuse_overwriting(output, config, rows, history)
-    predictions = load(config).predict(rows, history)
+    model = SavedModel(model_folder(config))
+    read, predictions = model.score(rows, history)
     write_predictions(predictions, output)
-    print(f"Wrote {len(predictions):,} predictions to {output}.")
+    print(*model.unfamiliar(read), f"Wrote {len(predictions):,} predictions to {output}.", sep="\n")

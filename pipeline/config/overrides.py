@@ -23,7 +23,9 @@ class Override:
         origin = f"--set {text}"
         if not equals or not all(path.strip().split(".")):
             raise UserError(f"{origin}: Write it as path.to.key=value, such as --set split.seed=1.")
-        return Override(full_path(path.strip()), parse(value, origin).data, origin)
+        keys, data = full_path(path.strip()), parse(value, origin).data
+        is_stage = len(keys) == 1 and keys[0] not in Layout.model_fields and isinstance(data, dict)
+        return Override(("stages", *keys) if is_stage else keys, data, origin)
 
     def apply(self, container: Any, skip: int = 0) -> Keys:
         """Set the value in `container`, which lies `skip` keys down the path. Returns the path, with list indices."""

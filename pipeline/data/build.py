@@ -72,6 +72,7 @@ def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -
     catalog = _catalog(ids, owners["question"].frame, tree, calendar)
     if tree.lines and "tags" in ids:
         _note_unlisted(answers.frame, ids["tags"], tree, notes)
+    _note_lookalikes(answers.frame, catalog, notes)
     rows = answers.frame.select(layout.columns)
     if "answer_id" in answers.frame and not {"time", "order"} & set(layout.columns):
         # Nothing else can tell a stored answer that is given again, at scoring time, from a repeat attempt.
@@ -207,3 +208,15 @@ def _note_unlisted(answers: pl.DataFrame, lists: list[str], tree: Tree, notes: N
     if unlisted.any():
         lines = answers[LINE].filter(unlisted.gather(answers["tags"]))
         notes.add("Answers with a subject that is not in subjects, which is taken as a root", lines)
+
+
+def _note_lookalikes(answers: pl.DataFrame, catalog: Catalog, notes: Notes) -> None:
+    """`Ana` and `ana` may be a slip or two ids, so the rarer spellings are pointed out, and never merged."""
+    for name in sorted(catalog.ids.keys() & set(answers.columns)):
+        plain = catalog.ids[name].str.to_lowercase().str.replace_all(r"\s|\.$", "")
+        if plain.n_unique() < len(plain):
+            uses = np.bincount(answers[name].drop_nulls().to_numpy(), minlength=len(plain))
+            place = pl.col("uses").rank("ordinal", descending=True).over("plain")
+            rarer = pl.DataFrame({"plain": plain, "uses": uses}).select(place > 1).to_series()
+            what = f"Answers whose {'subject list' if name == 'tags' else name} differs from another only in case"
+            notes.add(f"{what}, spaces or a full stop, kept apart", answers[LINE].filter(rarer.gather(answers[name])))

@@ -23,7 +23,7 @@ TRIAL_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Findings:
-    """`settings` names every column that is used. `rows` is an estimate, and `notes` empty, for large data."""
+    """`settings` names every column that is used. For large data, `rows` is an estimate and the cells are not read."""
 
     settings: DataSettings
     layout: Layout
@@ -31,6 +31,7 @@ class Findings:
     rows: int
     unused: list[str]
     notes: list[str]
+    students: int | None = None
 
 
 def inspect(sources: Sources, given: DataSettings, protocol: Protocol | None) -> Findings:
@@ -47,7 +48,8 @@ def inspect(sources: Sources, given: DataSettings, protocol: Protocol | None) ->
     format = built.reader.recipe.formats.get("time", CALENDAR)
     settings = found.settings.model_copy(update={} if format == CALENDAR else {"time_format": format})
     layout = replace(found.layout, calendar=built.log.catalog.calendar)
-    return replace(found, settings=settings, layout=layout, rows=answers.height, notes=built.notes.sentences())
+    read = replace(found, settings=settings, layout=layout, notes=built.notes.sentences())
+    return replace(read, rows=answers.height, students=answers["student"].n_unique())
 
 
 def _from_headers(sources: Sources, given: DataSettings, protocol: Protocol | None) -> Findings:

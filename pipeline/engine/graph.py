@@ -65,7 +65,9 @@ def ordered(tasks: Iterable[Task]) -> dict[str, Task]:
         for target in task.publish.values():
             if publishers.setdefault(target, task.name) != task.name:
                 raise UserError(f"'{publishers[target]}' and '{task.name}' both write outputs/{target}. Disable one.")
-    return _depth_first(by_name, by_name)
+    # A stage's parts stay together, so that it is shown as finished before the stages that use it.
+    stages = list(dict.fromkeys(task.stage for task in _depth_first(by_name, by_name).values()))
+    return _depth_first(by_name, sorted(by_name, key=lambda name: stages.index(by_name[name].stage)))
 
 
 def _paths(task: Task, convert: type[str] | type[Path]) -> dict[str, Any]:

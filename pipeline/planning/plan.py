@@ -33,6 +33,11 @@ class Workspace:
         self.latest = self.store.root / "latest.json"
 
 
+def model_folder(path: str | Path) -> Path:
+    """`path` if it is a saved model, or else where the project there keeps its model."""
+    return Path(path) if (Path(path) / "model.json").is_file() else Workspace(path).outputs / "model"
+
+
 @dataclass(frozen=True)
 class Plan:
     """All that a run needs from the config. It holds while each path in `watched` keeps its fingerprint."""

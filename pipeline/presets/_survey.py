@@ -51,6 +51,7 @@ class Survey:
         columns: The columns that the log will have.
         calendar: Whether its times are dates.
         rows: About how many answers it will have.
+        students: How many students, if they were counted.
     """
 
     header: str
@@ -59,6 +60,7 @@ class Survey:
     columns: frozenset[str]
     calendar: bool
     rows: int
+    students: int | None = None
 
 
 def survey(request: InitRequest, half: str = "1_2", simulated: int = 100_000) -> Survey:
@@ -70,7 +72,8 @@ def survey(request: InitRequest, half: str = "1_2", simulated: int = 100_000) ->
     found = inspect(sources, settings, request.protocol)
     lines = [*_paths(request, sources), *_reading(found), *(f"# {note}" for note in found.notes)]
     columns = frozenset(found.layout.columns)
-    return Survey(_top(found.protocol, lines), "", found.protocol, columns, found.layout.calendar, found.rows)
+    header = _top(found.protocol, lines)
+    return Survey(header, "", found.protocol, columns, found.layout.calendar, found.rows, found.students)
 
 
 def _simulated(request: InitRequest, sources: Sources, settings: DataSettings, answers: int) -> Survey:

@@ -1,5 +1,6 @@
 """What the presets that train a model share: leaving out what the data cannot support, and writing the rest."""
 
+import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pipeline.featurize.discovery import discover, folders
 from pipeline.featurize.family import Family, Layout
 from pipeline.featurize.sums import refuse_undated
 from pipeline.presets._survey import Survey
+from pipeline.report.intervals import FEWEST_STUDENTS
 
 _DERIVING = ("time", "history", "recency")
 
@@ -71,7 +73,15 @@ class Recipe:
         return "targets: [correct, option]" if self.has("option") else ""
 
     def render(self, split: str, stages: Iterable[str]) -> str:
-        return f"{self.survey.header}\nsplit: {split}\n\nstages:\n{self.survey.stages}{''.join(stages)}"
+        """`split` holds that block's settings, other than the shares."""
+        top = f"{self.survey.header}\nsplit: {{tune: 0.1, holdout: {self._holdout}, {split}}}\n"
+        return f"{top}\nstages:\n{self.survey.stages}{''.join(stages)}"
+
+    @property
+    def _holdout(self) -> float:
+        """Where whole students are held out, one class would otherwise leave too few for any interval."""
+        enough = FEWEST_STUDENTS / (self.survey.students or math.inf) if self.forecast else 0
+        return min(max(round(enough, 2), 0.1), 0.25)
 
 
 def line(name: str, settings: str = "", comment: str = "", *, when: object = True) -> str:

@@ -19,7 +19,7 @@ def render(request: InitRequest) -> str:
     recipe = Recipe(survey(request, simulated=30_000))
     # More folds leave each model more rows, which matters only while rows are scarce.
     folds = 5 if recipe.survey.rows < 200_000 else 3
-    split = f"{{tune: 0.1, holdout: 0.1, folds: {folds}, max_rows: 500000, seed: 0}}"
+    split = f"folds: {folds}, max_rows: 500000, seed: 0"
     return recipe.render(split, [*_features(recipe), *_tiers(recipe)])
 
 

@@ -18,4 +18,4 @@ def render(request: InitRequest) -> str:
         block("meta", "offset: ability", f"models: {{lightgbm: {_LIGHTGBM}}}"),
         line("stack", "needs: [meta], models: []", "calibrates, and keeps the ability model if trees add nothing"),
     ]
-    return recipe.render("{tune: 0.1, holdout: 0.1, folds: 1, blocks: 8, max_rows: 150000, seed: 0}", stages)
+    return recipe.render("folds: 1, blocks: 8, max_rows: 150000, seed: 0", stages)

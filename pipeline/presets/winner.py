@@ -58,7 +58,7 @@ def render(request: InitRequest) -> str:
         ),
         line("stack", "needs: [meta]"),
     ]
-    return recipe.render("{tune: 0.1, holdout: 0.1, folds: 5, blocks: 5, max_rows: 300000, seed: 46}", stages)
+    return recipe.render("folds: 5, blocks: 5, max_rows: 300000, seed: 46", stages)
 
 
 def _boosters(xgboost: str, catboost: str) -> list[str]:

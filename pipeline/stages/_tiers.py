@@ -61,6 +61,14 @@ def check_tier(stage: Stage[Any], project: Project) -> None:
             raise stage.error(problem, "models", name)
 
 
+def refuse_own_inputs(stage: Stage[Any]) -> None:
+    """A learner that picks its own columns can neither rank features nor stack models."""
+    for name, model in stage.params.models.items():
+        if hasattr(adapter(model["learner"]), "inputs"):
+            message = f"The {model['learner']} learner reads its own columns. Name it only in a stage of kind `meta`."
+            raise stage.error(message, "models", name)
+
+
 def model_task(name: str, function: str, model: dict[str, Any], inputs: dict[str, str], **params: object) -> Task:
     return Task(
         name, function, {"model": model, **params}, inputs, modules=[module_name(model["learner"])], after=["columns"]

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Task, entry
-from pipeline.stages._tiers import TierParams, check_tier, feature_inputs, model_task
+from pipeline.stages._tiers import TierParams, check_tier, feature_inputs, model_task, refuse_own_inputs
 from pipeline.training import tiers
 from pipeline.training.learners import Models
 
@@ -31,6 +31,7 @@ def rankers(stage: Stage[Params]) -> dict[str, tuple[str, str]]:
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
+    refuse_own_inputs(stage)
     check_tier(stage, project)
     params, inputs, seed = stage.params, feature_inputs(project), project.stages["split"].params.seed
     ranking = [

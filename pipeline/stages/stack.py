@@ -15,7 +15,7 @@ from pipeline.engine.task import Task, entry
 from pipeline.stages import data, meta, select
 from pipeline.stages._family import blocks_of, feature_stages, final_of, node_task
 from pipeline.stages._report import report_task
-from pipeline.stages._tiers import feature_inputs, model_space, model_task, needed
+from pipeline.stages._tiers import feature_inputs, model_space, model_task, needed, refuse_own_inputs
 from pipeline.stages.split import split_by
 from pipeline.training import baselines, described, evaluation, predictions, saving, stacking
 from pipeline.training.fitting import MODEL
@@ -70,6 +70,7 @@ def space(stage: Stage[Params], project: Project) -> dict[str, dict[str, Any]]:
 
 
 def _check(stage: Stage[Params], project: Project) -> None:
+    refuse_own_inputs(stage)
     metas = needed(stage, project, "meta")
     if stage.name != stacking.STACK or len(project.of_kind("stack")) > 1:
         raise stage.error("A project has one stage of kind `stack`, and its name is `stack`.")

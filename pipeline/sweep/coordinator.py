@@ -156,6 +156,8 @@ class _Sweep:
     def _ended(self, trial: FrozenTrial, result: Result | None) -> None:
         is_best = trial.number == self.trials.study.best_trial.number
         self.console.print(display.trial_line(trial, is_best))
+        if result and result.loss is not None and (note := display.flatness(self.trials.all)):
+            self.console.print(note)
         if is_best and result:
             self.trials.study.set_user_attr("best_keys", result.keys)
             self._keep_best(result.keys)

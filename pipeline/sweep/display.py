@@ -11,6 +11,7 @@ from rich.console import Console
 from pipeline.planning.display import show_table
 
 _STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed", "RUNNING": "running"}
+_FLAT_TRIALS = 6
 _METRICS = {"log_loss": "holdout log loss", "auc": "AUC", "accuracy": "accuracy"}
 
 
@@ -35,6 +36,17 @@ def trial_line(trial: FrozenTrial, is_best: bool) -> str:
     what = "the starting config" if trial.number == 0 else drawn if group == "sweep" else f"{group}: {drawn}"
     reason = trial.user_attrs.get("reason", "").partition("\n")[0]
     return f"  trial {trial.number:<3} {outcome:<19}  {what}" + (f"\n            {reason}" if reason else "")
+
+
+def flatness(trials: Sequence[FrozenTrial]) -> str | None:
+    """A warning, given once, that the night is likely to be wasted."""
+    losses = [trial.value for trial in trials if trial.state == TrialState.COMPLETE]
+    if len(losses) != _FLAT_TRIALS or len(set(losses)) > 1:
+        return None
+    return (
+        f"  These {_FLAT_TRIALS} complete trials have exactly the same loss, so their settings do not reach what is "
+        "served. On a small log that is usually the latent model, and only its own settings matter."
+    )
 
 
 def show_studies(console: Console, studies: Sequence[Study]) -> None:

@@ -83,6 +83,11 @@ class SavedModel:
             columns |= {f"p_option_{label}": pl.Series(table[:, number]) for number, label in enumerate(options, 1)}
         return given, given.ids.with_columns(**columns)
 
+    def unfamiliar(self, rows: Rows) -> list[str]:
+        """A sentence for each kind of id that the training log lacks. A misspelt id is scored as a new one."""
+        counts = {name: (rows.coded[name] >= self.reader.catalog.size(name)).sum() for name in ("student", "question")}
+        return [f"Rows whose {name} is not in the training log: {count:,}." for name, count in counts.items() if count]
+
     def _batches(self, student: Array) -> list[Array]:
         students, counts = np.unique(student, return_counts=True)
         batch = np.cumsum(self._known.counts(students) + _SCORED_WEIGHT * counts) // _BATCH_ROWS

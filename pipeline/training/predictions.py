@@ -25,15 +25,13 @@ def predict_test(context: Context) -> None:
     write_predictions(predictions, context.out / PREDICTIONS)
     if context.params["submissions"]:
         _write_submissions(predictions, context.out)
-    labelled = rows.coded["correct"].is_not_null()
+    labelled, table = rows.coded["correct"].is_not_null(), []
     if labelled.any():
-        scores = correctness_scores(
-            rows.coded["correct"].drop_nulls().to_numpy(), logit(predictions["p_correct"].filter(labelled).to_numpy())
-        )
-        context.summarise(
-            f"Test file: {labelled.sum():,} labelled rows",
-            [{"log loss": scores["log_loss"], "AUC": scores["auc"], "accuracy": scores["accuracy"]}],
-        )
+        logits = logit(predictions["p_correct"].filter(labelled).to_numpy())
+        scores = correctness_scores(rows.coded["correct"].drop_nulls().to_numpy(), logits)
+        table = [{"log loss": scores["log_loss"], "AUC": scores["auc"], "accuracy": scores["accuracy"]}]
+    title = f"Test file: {len(labelled):,} rows, {labelled.sum():,} of them labelled"
+    context.summarise(title, table, model.unfamiliar(rows))
 
 
 def write_predictions(predictions: pl.DataFrame, path: Path) -> None:

@@ -129,6 +129,15 @@ def test_repeated_or_blank_metadata_never_multiplies_rows(build, prefix):
     assert noted(built, "not in details") == (2, [4, 5])
 
 
+def test_ids_that_look_alike_are_kept_apart_and_pointed_out(build):
+    built = build(
+        "student,question,correct,topic\nana ng,q1,1,x\nAna Ng,q2,0,x\nAna Ng,q3,1,X\nBen,q1.,0,x\nBen,q1,1,x\n"
+    )
+    assert built.counts() == {"answers": 5, "students": 3, "questions": 4, "subjects": 2}
+    found = [noted(built, f"whose {name} differs") for name in ("student", "question", "subject list")]
+    assert found == [(1, [2]), (1, [5]), (1, [4])]
+
+
 def test_partial_credit(build):
     answers = "student,question,score\na,1,1\na,2,0.5\na,3,0\na,4,\n"
     built = build(answers)

@@ -10,6 +10,7 @@ import pytest
 
 from pipeline.planning import run_project
 from pipeline.sweep import plots
+from pipeline.sweep.display import flatness
 from pipeline.sweep.trial import is_behind
 
 LEFT = "stack.models.left"
@@ -263,3 +264,9 @@ def test_a_bad_time_is_refused(project, text):
 def test_a_trial_is_behind_only_when_no_changed_learner_is_ahead(one, two, behind):
     names = ["meta/correct/one/0", "meta/correct/two/0"]
     assert is_behind(dict(zip(names, (one, two), strict=True)), dict.fromkeys(names, 0.5)) is behind
+
+
+def test_a_flat_sweep_is_pointed_out_once():
+    same, other = (optuna.create_trial(value=value) for value in (0.6, 0.5))
+    assert [bool(flatness([same] * count)) for count in (5, 6, 7)] == [False, True, False]
+    assert not flatness([same] * 5 + [other])

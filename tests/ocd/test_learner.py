@@ -124,8 +124,9 @@ def test_planning_without_torch_names_the_extra(project):
     assert "`neural` extra" in done.stderr
 
 
-def test_other_inputs_are_refused(tmp_path):
+def test_other_inputs_are_refused(project):
     with pytest.raises(UserError, match="prefix"):
         ocd.inputs("correct", [f"_a{name}" for name in ocd.WINDOW])
-    with pytest.raises(UserError, match="kind `meta`"):
-        ocd.fit(batch(1, 0), batch(1, 0), ocd.Params(), Job(tmp_path, ["ability_logit"], 0, 1))
+    for override in ("stack.models=[ocd]", "select={models: [ocd]}"):
+        with pytest.raises(UserError, match="kind `meta`"):
+            load_project(project, [override])

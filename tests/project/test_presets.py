@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import log_loss
 
+import pipeline
 from pipeline.planning import load_project
 
 
@@ -60,6 +61,15 @@ def test_small_and_sparse_logs_do_no_worse_than_the_latent_model(initialised, lo
     metrics = made.json("metrics.json")
     assert {"question_mean", "rasch", "average", "stack"} < set(metrics["models"]["correct"])
     assert metrics["chosen"]["correct"]["log_loss"] < metrics["models"]["correct"]["ability_logit"]["log_loss"] + 0.01
+
+
+@pytest.mark.parametrize(("students", "held_out"), [(12, 3), (20, 5), (31, 5), (47, 5), (80, 8)])
+def test_one_class_holds_out_enough_students_for_an_interval(initialised, log_of, students, held_out):
+    made = initialised("--preset", "fast", log=log_of(students, 10, 10))
+    split = pl.read_parquet(
+        pipeline.run(made.config, stages=["split"], quiet=True).artifacts["split"] / "split.parquet"
+    )
+    assert (split["role"] == 2).sum() == 10 * held_out
 
 
 def test_the_fast_preset_nears_the_true_probabilities(initialised):

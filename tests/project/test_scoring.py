@@ -67,6 +67,14 @@ def test_new_students_and_questions_get_sensible_predictions(trained):
     assert predictions.select(pl.sum_horizontal("^p_option_.*$")).to_series().to_numpy() == pytest.approx(1)
 
 
+def test_predict_counts_the_rows_with_new_ids(trained, cli, tmp_path):
+    known = rows_of(trained).row(0, named=True)
+    (tmp_path / "rows.csv").write_text(f"UserId,QuestionId\nnew,{known['QuestionId']}\nother,{known['QuestionId']}\n")
+    _, output = cli("predict", trained.root, tmp_path / "rows.csv", "-o", tmp_path / "scored.csv")
+    assert "student is not in the training log: 2." in output
+    assert "question is not" not in output
+
+
 def test_mastery_starts_at_the_prior_and_follows_a_new_students_answers(trained):
     model, questions = pipeline.load(trained.config), rows_of(trained)["QuestionId"].unique().sort().head(5)
     prior = model.mastery(["new"])

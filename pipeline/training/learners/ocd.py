@@ -76,8 +76,6 @@ def inputs(target: Target, columns: Sequence[str]) -> list[str]:
 
 def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     """The network has no measure of importance, so every input's is 0."""
-    if list(job.names[: len(WINDOW)]) != WINDOW:
-        raise UserError("The ocd learner cannot rank features or stack models. Name it only in a stage of kind `meta`.")
     from pipeline.training.learners import _ocd_network
 
     _ocd_network.fit(train, stop, params, job)
