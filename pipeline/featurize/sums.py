@@ -15,9 +15,12 @@ from pipeline.featurize import running
 from pipeline.featurize.family import OUTCOMES, Layout, State
 from pipeline.featurize.index import Index
 from pipeline.featurize.view import View, at
+from pipeline.latent.runs import run_starts
 
 DATED = frozenset({"group", "quiz", "scheme", "_date"})
 MOST_KEYS, MOST_KEY_COLUMNS = 2_000, 12
+# A dated key's first answers count at once. Later ones count in batches that multiply their number by this.
+_EXACT, _GROWTH = 32, 1.06
 
 
 def _without_outcomes(key: list[str]) -> list[str]:
@@ -65,9 +68,17 @@ def fit_sums(source: View, key: Sequence[str], values: Array, protocol: str, oth
     if "student" in key:
         return {}
     dated = is_dated(key, protocol)
-    fit = _fit_timeline if dated else _fit_table
-    own = {"own": fit(source, ["student", *key], values)} if (others or dated) and "question" not in key else {}
-    return {"all": fit(source, key, values), **own}
+    keys = {"all": key} | ({"own": ["student", *key]} if (others or dated) and "question" not in key else {})
+    if not dated:
+        return {name: _fit_table(source, columns, values) for name, columns in keys.items()}
+    rows, times = source.chronology
+    state = {}
+    for name, columns in keys.items():
+        index, codes = Index.build([source.bits(column) for column in columns])
+        codes, rows, times = _grouped(codes[rows], rows, times)
+        times = _batched(codes, times) if name == "all" else times
+        state[name] = _timeline(index, codes, times, values.take(rows, axis=0))
+    return state
 
 
 def read_sums(rows: View, key: Sequence[str], values: Array, state: State, protocol: str) -> Array:
@@ -85,21 +96,38 @@ def _fit_table(source: View, key: Sequence[str], values: Array) -> State:
     return {**vars(index.compact()), "sums": sums.astype(np.float32)}
 
 
-def _fit_timeline(source: View, key: Sequence[str], values: Array) -> State:
-    """Running totals over the entries, of which there is one for each code and time, in that order."""
-    index, codes = Index.build([source.bits(name) for name in key])
-    by_time, times = source.chronology
-    packed = codes[by_time].astype(np.int64) << 32 | np.arange(len(codes))
+def _grouped(codes: Array, *columns: Array) -> list[Array]:
+    """`codes` and `columns`, in a stable sort by code."""
+    packed = codes.astype(np.int64) << 32 | np.arange(len(codes))
     packed.sort()
-    codes, place = (packed >> 32).astype(np.int32), packed.astype(np.int32)
-    del packed
-    order, times = by_time[place], times[place]
-    ends = np.flatnonzero(np.append((codes[1:] != codes[:-1]) | (times[1:] != times[:-1]), True)[: len(codes)])
+    order = packed.astype(np.int32)
+    return [column[order] for column in (codes, *columns)]
+
+
+def _batched(codes: Array, times: Array) -> Array:
+    """Delay a key's answers, after its first few, to the end of their batch. So its timeline grows as a logarithm."""
+    starts = run_starts(codes)
+    rank = np.arange(len(codes), dtype=np.int32) - np.repeat(starts[:-1].astype(np.int32), np.diff(starts))
+    places = np.arange(rank.max(initial=0) + 1)
+    batch = np.where(places < _EXACT, places, _EXACT + np.log(np.maximum(places / _EXACT, 1)) // np.log(_GROWTH))
+    ends = _ends(codes, batch.astype(np.int32)[rank], np.isinf(times))
+    return np.repeat(times[ends], np.diff(ends, prepend=-1))
+
+
+def _timeline(index: Index, codes: Array, times: Array, values: Array) -> State:
+    """Running totals, with an entry for each code and time. The rows are sorted by those."""
+    ends = _ends(codes, times)
     totals = np.zeros((len(ends) + 1, values.shape[1]), np.int32 if values.dtype == bool else np.float64)
     for column in range(values.shape[1]):
-        totals[1:, column] = np.cumsum(values[order, column], dtype=totals.dtype)[ends]
+        totals[1:, column] = np.cumsum(values[:, column], dtype=totals.dtype)[ends]
     starts = np.searchsorted(codes[ends], np.arange(len(index) + 1, dtype=np.int32))
     return {**vars(index.compact()), "starts": starts, "times": times[ends], "totals": totals}
+
+
+def _ends(*columns: Array) -> Array:
+    """The last row of each run in which no column changes."""
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(np.append(changes, True)[: len(columns[0])])
 
 
 def _read(rows: View, key: Sequence[str], table: State) -> Array:

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from pipeline.data.ordering import arrange
 from pipeline.featurize.index import Index
 from pipeline.featurize.similarity import nearest, parts_of, residual_matrix
 from pipeline.featurize.state import load_state, save_state
@@ -51,13 +52,27 @@ def test_passes_over_a_student_equal_plain_loops(make_rows, seed, key):
 @pytest.mark.parametrize("key", [["group"], ["quiz", "question"]])
 @pytest.mark.parametrize("dtype", [np.float32, bool])
 def test_under_forecast_class_sums_hold_only_earlier_answers(make_rows, key, dtype):
-    rows = make_rows(0, 150)
-    view, values = View(rows), np.random.default_rng(0).integers(3, size=(150, 1)).astype(dtype)
+    rows = make_rows(0, 50)
+    view, values = View(rows), np.random.default_rng(0).integers(3, size=(50, 1)).astype(dtype)
     sums = read_sums(view, key, values, fit_sums(view, key, values, "forecast"), "forecast")
-    for row in range(150):
+    for row in range(50):
         fair = matching(rows, row, key) & (rows["time"] < rows["time"][row]).to_numpy()
         fair &= ~matching(rows, row, ["student"]) | ("question" in key)
         assert sums[row, 0] == pytest.approx(values[fair].sum(), abs=1e-4)
+
+
+def test_a_busy_dated_key_lags_a_little_and_never_counts_the_present(make_rows):
+    rows = make_rows(0, 5_000).with_columns(group=0, time=pl.int_range(pl.len()).shuffle(0) // 2 * 1.0)
+    rows = arrange(rows.with_columns(time=pl.when(pl.col("time") < 2_490).then("time")))
+    view, values, time = View(rows), np.ones((5_000, 1), bool), rows["time"].to_numpy()
+    state = fit_sums(view, ["group"], values, "forecast")
+    counts, timed = read_sums(view, ["group"], values, state, "forecast")[:, 0], ~np.isnan(time)
+    exact = ((time < time[:, None]) & (view.student != view.student[:, None])).sum(axis=1)
+    assert (counts <= exact)[timed].all()
+    assert (counts >= 0.9 * exact - 2)[timed].all()
+    assert len(state["all"]["times"]) < 130
+    later = View(rows.head(1).with_columns(student=99, time=1e6))
+    assert read_sums(later, ["group"], values[:1], state, "forecast")[0, 0] == timed.sum()
 
 
 def test_nearest_equals_the_dense_calculation(make_rows):
