@@ -52,9 +52,9 @@ def join_details(answers: Table, details: Table, notes: Notes) -> pl.DataFrame:
     place = np.full(size, -1, np.int32)
     place[own[::-1]] = np.arange(len(own) - 1, -1, -1, dtype=np.int32)
     if np.count_nonzero(place >= 0) < len(own):
-        ids = frame["answer_id"]
-        repeated = ids.filter(place.take(own) != np.arange(len(own), dtype=np.int32))
-        _note_repeats(frame.filter(ids.is_in(repeated.implode())), "details", "answer_id", notes)
+        firsts = np.zeros(len(own), bool)
+        firsts[place[place >= 0]] = True
+        _note_repeats(frame.filter(np.isin(own, own[~firsts])), "details", "answer_id", notes)
     index = pl.Series(place[wanted])
     _note_unknown(index < 0, "details", "answer_id", answers.frame, notes)
     answers.frame = fill(answers.frame, frame.drop("answer_id", LINE), index.set(index < 0, None))

@@ -82,16 +82,21 @@ def _scan_clean(
     head = read_bytes(source, HEAD_BYTES)
     if len(head) < HEAD_BYTES or b"\n" not in head or b"\0" in head or f'{header.separator} "'.encode() in head:
         return None
-    cells = [pl.nth(header.names.index(name) + 1) for name in keep]
-    text = [cell.alias(name) for cell, name in zip(cells, keep, strict=True)]
-    typed = [
-        _compact(cell, header.values(name), name in whole, name in stamps).alias(name)
-        for cell, name in zip(cells, keep, strict=True)
-    ]
+
+    def columns(integers: type[pl.DataType] | None) -> list[pl.Expr]:
+        cells = {name: pl.nth(header.names.index(name) + 1) for name in keep}
+        for name in keep if integers else ():
+            cells[name] = _compact(
+                cells[name], header.values(name), integers if name in whole else None, name in stamps
+            )
+        return [cell.alias(name) for name, cell in cells.items()]
+
     with unpacked(source) as path:
-        for columns in [typed, text] if whole or stamps else [text]:
+        for integers in (pl.Int32, pl.Int64, None) if whole or stamps else (None,):
             try:
-                return _without_blanks(_scan(path, header).select(*columns, LINE).collect(optimizations=_EVERY_COLUMN))
+                return _without_blanks(
+                    _scan(path, header).select(*columns(integers), LINE).collect(optimizations=_EVERY_COLUMN)
+                )
             except pl.exceptions.InvalidOperationError:
                 continue
             except pl.exceptions.PolarsError:
@@ -112,14 +117,14 @@ def _scan(path: Path, header: Header) -> pl.LazyFrame:
     )
 
 
-def _compact(cell: pl.Expr, sample: list[str], whole: bool, stamp: bool) -> pl.Expr:
+def _compact(cell: pl.Expr, sample: list[str], integers: type[pl.DataType] | None, stamp: bool) -> pl.Expr:
     """The column as integers or datetimes where the sample allows. It raises on a cell that this would alter."""
     if stamp and sample and (pattern := iso_pattern(sample[0])):
         return cell.str.to_datetime(pattern, cache=False)
-    if whole and all(re.fullmatch(r"(0|[1-9]\d{0,17})(\.0)?", value) for value in sample):
-        digits = cell.str.strip_suffix(".0")
+    if integers and all(re.fullmatch(r"(0|[1-9]\d{0,17})(\.0)?", value) for value in sample):
+        digits, long = cell.str.strip_suffix(".0"), any(float(value) > 1e9 for value in sample)
         padded = (digits < "1") & (digits != "0")
-        return pl.when(padded).then(pl.lit("not plain")).otherwise(digits).cast(pl.Int64)
+        return pl.when(padded).then(pl.lit("not plain")).otherwise(digits).cast(pl.Int64 if long else integers)
     return cell
 
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import psutil
+from rich.filesize import decimal
 
 from pipeline.errors import UserError
 
@@ -13,6 +14,5 @@ def require_room(what: str, remedy: str, *, memory: float, disk: float, folder: 
     limits = (("memory", memory, psutil.virtual_memory().total), ("disk space", disk, shutil.disk_usage(folder).free))
     for resource, needed, there in limits:
         if needed > there:
-            raise UserError(
-                f"{what} needs about {needed / 1e9:.1f} GB of {resource}, and there is {there / 1e9:.1f} GB. {remedy}"
-            )
+            sizes = f"about {decimal(int(needed))} of {resource}, and there is {decimal(there)}"
+            raise UserError(f"{what} needs {sizes}. {remedy}")

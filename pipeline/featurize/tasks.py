@@ -17,6 +17,8 @@ from pipeline.featurize.state import load_state, save_state
 from pipeline.files import read_json, write_json
 
 FEATURES, CONSTANTS, STATES = "features.parquet", "constants.json", "states"
+# What the leanest preset peaks at. Statistics take every row, so no cap on rows lowers it.
+_BYTES_AN_ANSWER = 250
 
 
 def load_blocks(context: Context) -> Blocks:
@@ -47,6 +49,8 @@ def open_crossfit(context: Context) -> Crossfit:
 def describe(context: Context) -> None:
     """Write the columns of the described rows, and the states that later stages will want."""
     crossfit = open_crossfit(context)
+    memory, what = _BYTES_AN_ANSWER * len(crossfit.log), f"Taking features from {len(crossfit.log):,} answers"
+    require_room(what, "Point `data.answers` at fewer students.", memory=memory, disk=0, folder=context.out)
     if crossfit.node.family.shared or label_free(crossfit.node, crossfit.nodes):
         crossfit.keep = lambda name, state: save_state(state, context.out / STATES / name)
     rows = int(crossfit.blocks.described.sum())

@@ -130,6 +130,11 @@ def test_a_large_clean_file_is_read_in_place_and_typed(write):
     assert read_table(path, whole=["id"], stamps=["at"]).row(-1) == (12, datetime(2019, 10, 30, 14, 34), 3001)
 
 
+def test_a_late_id_past_32_bits_is_read_exactly(write):
+    path = write("id,x\n" + "1,2\n" * 30_000 + "5000000000,2\n")
+    assert read_table(path, whole=["id"])["id"][-1] == 5_000_000_000
+
+
 def test_a_late_windows_byte_is_decoded(write):
     path = write(("name,n\n" + "Ann,1\n" * 20_000 + "José,2\n").encode("cp1252"))
     assert read_table(path)["name"][-1] == "José"

@@ -131,10 +131,10 @@ def test_bad_settings_are_refused_before_any_work(project, protocol, stages, mes
 
 def test_a_job_too_big_for_the_machine_is_refused_with_the_setting_to_change(project, monkeypatch):
     made = project()
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=90_000))
-    assert "of memory, and there is 0.0 GB. Lower `split.max_rows`." in made.error()
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1_000))
-    assert "`data.answers`" in made.error("--force")
+    refusals = {400_000: "Lower `split.max_rows`.", 200_000: "Taking features from 1,460", 1_000: "This data needs"}
+    for total, message in refusals.items():
+        monkeypatch.setattr(psutil, "virtual_memory", lambda total=total: SimpleNamespace(total=total))
+        assert message in made.error("--force", "--set", "history={}")
 
 
 def test_more_blocks_than_can_be_numbered_are_refused(project):
