@@ -28,7 +28,12 @@ class Log:
 def load_log(folder: Path, columns: Collection[str] | None = None) -> Log:
     """The whole log, or those of `columns` that it has."""
     names = [name for name in pl.read_parquet_schema(folder / ANSWERS) if columns is None or name in columns]
-    return Log(pl.read_parquet(folder / ANSWERS, columns=names, glob=False).rechunk(), load_catalog(folder))
+
+    # Column by column, so that the pieces of one are freed before the next is read.
+    def read(name: str) -> pl.Series:
+        return pl.read_parquet(folder / ANSWERS, columns=[name], glob=False).to_series().rechunk()
+
+    return Log(pl.DataFrame(list(map(read, names))), load_catalog(folder))
 
 
 def load_catalog(folder: Path) -> Catalog:

@@ -1,5 +1,6 @@
 """The tasks of a feature stage, and the files that they leave."""
 
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -53,16 +54,15 @@ def describe(context: Context) -> None:
     require_room(what, "Point `data.answers` at fewer students.", memory=memory, disk=0, folder=context.out)
     if crossfit.node.family.shared or label_free(crossfit.node, crossfit.nodes):
         crossfit.keep = lambda name, state: save_state(state, context.out / STATES / name)
-    rows = int(crossfit.blocks.described.sum())
-
-    def expect(columns: int) -> None:
-        what, size = f"Describing {rows:,} rows with {columns:,} columns of '{crossfit.node.name}'", 4 * rows * columns
-        require_room(what, "Lower `split.max_rows`.", memory=2 * size, disk=size, folder=context.out)
-
-    crossfit.expect = expect
+    crossfit.expect = partial(_require_room_for, crossfit.node.name, int(crossfit.blocks.described.sum()), context.out)
     crossfit.calibrate()
     write_json(context.out / CONSTANTS, crossfit.node.constants)
     write_columns(crossfit.describe(), context.out / FEATURES)
+
+
+def _require_room_for(stage: str, rows: int, folder: Path, columns: int) -> None:
+    what, size = f"Describing {rows:,} rows with {columns:,} columns of '{stage}'", 4 * rows * columns
+    require_room(what, "Lower `split.max_rows`.", memory=2 * size, disk=size, folder=folder)
 
 
 def refit(context: Context) -> None:

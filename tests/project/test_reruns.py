@@ -1,8 +1,12 @@
+import gc
 import os
 import subprocess
 import sys
 
 import pytest
+
+import pipeline
+from pipeline.featurize.crossfit import Crossfit
 
 TRAINER = {"columns", "meta", "stack", "metrics", "model", "predictions", "report"}
 FEATURE = """\
@@ -90,6 +94,9 @@ def test_a_cached_run_imports_no_learner_or_feature(built):
     script = f"""
 import sys
 from pipeline.cli import main
+import gc
+import pipeline
+from pipeline.featurize.crossfit import Crossfit
 main(["run", {str(built.config)!r}])
 print([name for name in sys.modules if name.startswith(("lightgbm", "sklearn", "polars", "numba", "_features"))])
 """
@@ -97,6 +104,18 @@ print([name for name in sys.modules if name.startswith(("lightgbm", "sklearn", "
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True) for _ in range(2)
     ]
     assert runs[1].stdout.splitlines()[-1] == "[]"
+
+
+def test_a_feature_stage_lets_go_of_the_log_as_it_ends(project):
+    made = project()
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Crossfit for each in gc.get_objects())
+        pipeline.run(made.config, stages=["encodings"], quiet=True)
+        assert sum(type(each) is Crossfit for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_features_do_not_depend_on_the_number_of_threads(project, log_of):
