@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
-from pipeline.data.factors import dense
+from pipeline.data.factors import dense, each_column
 from pipeline.data.notes import Notes
 from pipeline.data.parsing import Table
 from pipeline.data.tables import LINE
@@ -15,7 +15,7 @@ from pipeline.errors import UserError
 
 def fill(rows: pl.DataFrame, attributes: Iterable[pl.Series], index: pl.Series) -> pl.DataFrame:
     """`rows` with its absent columns and empty cells taken from `attributes` at `index`."""
-    taken = (column.gather(index) for column in attributes)
+    taken = each_column(lambda column: column.rechunk().gather(index), attributes, len(index))
     own = rows.columns
     return rows.with_columns(rows[new.name].fill_null(new) if new.name in own else new for new in taken)
 
@@ -52,9 +52,8 @@ def join_details(answers: Table, details: Table, notes: Notes) -> pl.DataFrame:
     place = np.full(size, -1, np.int32)
     place[own[::-1]] = np.arange(len(own) - 1, -1, -1, dtype=np.int32)
     if np.count_nonzero(place >= 0) < len(own):
-        firsts = np.zeros(len(own), bool)
-        firsts[place[place >= 0]] = True
-        _note_repeats(frame.filter(np.isin(own, own[~firsts])), "details", "answer_id", notes)
+        later = np.flatnonzero(place.take(own) != np.arange(len(own), dtype=np.int32))
+        _note_repeats(frame[np.union1d(place[own[later]], later)], "details", "answer_id", notes)
     index = pl.Series(place[wanted])
     _note_unknown(index < 0, "details", "answer_id", answers.frame, notes)
     answers.frame = fill(answers.frame, frame.drop("answer_id", LINE), index.set(index < 0, None))

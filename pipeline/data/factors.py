@@ -1,9 +1,18 @@
 """Numbering a column's distinct values, so that each is parsed once and joins become array look-ups."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, R, T, in_threads
+
+_ROWS_WORTH_THREADS = 50_000
+
+
+def each_column(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+    """Map over the columns of a table, in threads if it has enough `rows` to pay for starting them."""
+    return in_threads(function, columns) if rows >= _ROWS_WORTH_THREADS else list(map(function, columns))
 
 
 def factorise(cells: pl.Series, few: int = 64) -> tuple[pl.Series, pl.Series]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from pipeline.data.cells import Cells, as_text
-from pipeline.data.factors import factorise
+from pipeline.data.factors import each_column, factorise
 from pipeline.data.lists import list_text, split_list
 from pipeline.data.notes import Notes
 from pipeline.data.settings import Reading
@@ -42,15 +42,18 @@ class Parser:
     notes: Notes = field(default_factory=Notes)
 
     def parse(self, cells: Cells, roles: Mapping[str, str]) -> Table:
-        columns: dict[str, pl.Series] = {}
-        labels: dict[str, list[str | None]] = {}
-        # Dates of birth come last, to be read in the field order that the times had.
-        for role, header in sorted(roles.items(), key=lambda pair: pair[0] == "birth"):
+        def read(role: str) -> tuple[list[str | None] | None, pl.Series]:
             if role in ("correct", "time", "birth", "order", "confidence", "answer_id", *self.reading.features):
-                columns[role] = self._values(cells, role, roles)
-            elif role != "clock":
-                name = "tags" if role == "subjects" else role
-                labels[name], columns[name] = self._labels(cells, role, header)
+                return None, self._values(cells, role, roles)
+            return self._labels(cells, role, roles[role])
+
+        first = [role for role in roles if role not in ("birth", "clock")]
+        found = dict(zip(first, each_column(read, first, len(cells.frame)), strict=True))
+        if "birth" in roles:  # It comes last, to be read in the field order that the times had.
+            found["birth"] = read("birth")
+        found = {"tags" if role == "subjects" else role: pair for role, pair in found.items()}
+        columns = {name: column for name, (_, column) in found.items()}
+        labels = {name: texts for name, (texts, _) in found.items() if texts is not None}
         if LINE in cells.frame.columns:
             columns[LINE] = cells.frame[LINE]
         return Table(pl.DataFrame(columns), labels)

@@ -20,26 +20,26 @@ BASELINES = "baselines.npz"
 def predict_holdout(context: Context) -> None:
     log = load_log(context.inputs["data"], ("student", "question", "step", "correct", "option"))
     blocks, n_questions = load_blocks(context), log.catalog.size("question")
-    holdout, student = blocks.described & (blocks.role == HOLDOUT), log.answers["student"].to_numpy()
-    theirs = (np.bincount(student[holdout], minlength=student[-1] + 1) > 0)[student]
+    held, student = np.flatnonzero(blocks.described & (blocks.role == HOLDOUT)), log.answers["student"].to_numpy()
+    theirs = (np.bincount(student[held], minlength=student[-1] + 1) > 0)[student]
     train, view = View(log.answers.filter(blocks.train)), View(log.answers.filter(theirs))
-    question = view.question[holdout[theirs]]
+    holdout = np.cumsum(theirs, dtype=np.int32)[held] - 1
+    question = view.question[holdout]
     found = {"question_mean": logit(label_shares(train.question, train.correct, n_questions, 2)[question, 1])}
-    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train[theirs], n_questions)[
-        holdout[theirs]
-    ]
+    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train[theirs], n_questions, holdout)
     if "option" in train:
         shares = label_shares(train.question, train.ints("option"), n_questions, log.catalog.size("option"))
         found["option_shares"] = shares[question]
     np.savez(context.out / BASELINES, allow_pickle=False, **found)
 
 
-def _rasch(train: View, view: View, visible: Array | None, n_questions: int) -> Array:
-    """Abilities come from the `visible` answers or, where that is None, from each row's earlier ones."""
+def _rasch(train: View, view: View, visible: Array | None, n_questions: int, rows: Array) -> Array:
+    """Logits of `rows`. Abilities come from the `visible` answers or, with None, from each row's earlier ones."""
     items = fit_items(train.student, train.question, train.correct, n_questions, ItemSettings(sweeps=5))
     if visible is not None:
         found = abilities(items, view.student, view.question, np.where(visible, view.correct, np.int8(-1)))
-        return predictive_logit(found.logit, found.variance)
+        return predictive_logit(found.logit[rows], found.variance[rows])
     design, offset = Design.of([Slot.shared(view.question, items.loadings[:, 0])]), items.easiness[view.question]
     shifts = run_filter(view.student, view.ints("step"), view.floats("time"), view.correct, offset, design, STEADY)
-    return predictive_logit(offset + shifts.mean[:, 0], shifts.variance[:, 0] + items.spread[view.question, 0])
+    variance = shifts.variance[rows, 0] + items.spread[view.question[rows], 0]
+    return predictive_logit(offset[rows] + shifts.mean[rows, 0], variance)

@@ -1,5 +1,6 @@
 """Assembling the saved model: one self-contained folder. docs/predicting.md lists what is in it."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ MANIFEST = "model.json"
 
 def save_model(context: Context) -> None:
     folder = context.out / MODEL
-    shutil.copytree(context.inputs["data"], folder / "data", ignore=shutil.ignore_patterns(SUMMARY, ".*"))
+    _share(context.inputs["data"], folder / "data")
     choices = read_json(context.inputs["stack"] / CHOICE)
     manifest = {
         "format": FORMAT,
@@ -40,6 +41,18 @@ def save_model(context: Context) -> None:
     write_json(folder / MANIFEST, manifest)
 
 
+def _share(source: Path, target: Path) -> None:
+    """Cached files never change, so they are linked where the file system can."""
+
+    def link(old: str, new: str) -> None:
+        try:
+            os.link(old, new)
+        except OSError:
+            shutil.copyfile(old, new)
+
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns(SUMMARY, ".*"), copy_function=link)
+
+
 def _save_node(context: Context, folder: Path, name: str) -> dict[str, Any]:
     source = context.sources[name]
     built = context.inputs[f"features/{name}"]
@@ -49,7 +62,7 @@ def _save_node(context: Context, folder: Path, name: str) -> dict[str, Any]:
         else built / STATES / "train"
     )
     if state.is_dir():
-        shutil.copytree(state, folder / STATES / name)
+        _share(state, folder / STATES / name)
     else:
         save_state({}, folder / STATES / name)
     homes = list(dict.fromkeys(path.parent for path in context.sources.values()))

@@ -94,9 +94,6 @@ def test_a_cached_run_imports_no_learner_or_feature(built):
     script = f"""
 import sys
 from pipeline.cli import main
-import gc
-import pipeline
-from pipeline.featurize.crossfit import Crossfit
 main(["run", {str(built.config)!r}])
 print([name for name in sys.modules if name.startswith(("lightgbm", "sklearn", "polars", "numba", "_features"))])
 """
