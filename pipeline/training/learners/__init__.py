@@ -78,6 +78,11 @@ class BoosterParams(Settings):
         return self.model_dump(exclude={"rounds", "patience"})
 
 
+def threads_for(x: Array, threads: int) -> int:
+    """Waking a second thread costs more than scoring a few rows."""
+    return threads if len(x) > 200 else 1
+
+
 def module_name(learner: str) -> str:
     return f"{__name__}.{learner}"
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, BoosterParams, Job, Predictor
+from pipeline.training.learners import Batch, BoosterParams, Job, Predictor, threads_for
 
 SPACE = {
     "num_leaves": {"low": 7, "high": 255, "log": True},
@@ -62,4 +62,4 @@ def load(folder: Path, threads: int) -> Predictor:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=(folder / "model.txt").read_text(encoding="utf-8"))
-    return lambda x, offset: np.asarray(booster.predict(x, raw_score=True, num_threads=threads))
+    return lambda x, offset: np.asarray(booster.predict(x, raw_score=True, num_threads=threads_for(x, threads)))

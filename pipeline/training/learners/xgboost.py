@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, BoosterParams, Job, Predictor
+from pipeline.training.learners import Batch, BoosterParams, Job, Predictor, threads_for
 
 SPACE = {
     "max_depth": {"low": 3, "high": 9},
@@ -64,9 +64,11 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
 def load(folder: Path, threads: int) -> Predictor:
     import xgboost
 
-    booster = xgboost.Booster({"nthread": threads}, model_file=bytearray((folder / "model.ubj").read_bytes()))
-    return lambda x, offset: np.asarray(
-        booster.inplace_predict(
-            np.ascontiguousarray(x), predict_type="margin", base_margin=np.zeros(len(x), np.float32)
-        )
-    )
+    saved = bytearray((folder / "model.ubj").read_bytes())
+    boosters = {count: xgboost.Booster({"nthread": count}, model_file=saved) for count in {1, threads}}
+
+    def predict(x: Array, offset: Array) -> Array:
+        booster, zeros = boosters[threads_for(x, threads)], np.zeros(len(x), np.float32)
+        return np.asarray(booster.inplace_predict(np.ascontiguousarray(x), predict_type="margin", base_margin=zeros))
+
+    return predict
