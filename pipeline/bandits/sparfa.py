@@ -175,9 +175,8 @@ def _fit(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -
     for _ in range(settings.rounds):
         students = _fit_students(answers, students, questions, settings, _STEPS_A_ROUND)
         questions = _descend(answers.flipped, questions, students, link, _Penalty(l1, l2, lowest), _STEPS_A_ROUND)
-        penalties = (questions @ l1 + questions**2 @ l2 / 2).sum() + settings.precision / 2 * (
-            students[:, :-1] ** 2
-        ).sum()
+        penalties = (questions @ l1 + questions**2 @ l2 / 2).sum()
+        penalties += settings.precision / 2 * (students[:, :-1] ** 2).sum()
         objective.append(float(penalties - link.log_chance(answers.margins(students, questions)).sum()))
         if len(objective) > 1 and objective[-2] - objective[-1] < _SETTLED * objective[-1]:
             break
@@ -186,27 +185,25 @@ def _fit(answers: Answers, settings: SparfaSettings, rng: np.random.Generator) -
 
 
 def _fit_students(answers: Answers, start: Array, questions: Array, settings: SparfaSettings, steps: int) -> Array:
+    # The last coordinate carries easiness, so it stays at 1.
     size = settings.concepts
-    # The last coordinate carries easiness, so it is held at 1.
-    lowest, highest = np.array([-np.inf] * size + [1.0]), np.array([np.inf] * size + [1.0])
-    penalty = _Penalty(np.zeros(size + 1), np.array([settings.precision] * size + [0.0]), lowest, highest)
+    penalty = _Penalty(np.zeros(size + 1), np.full(size, settings.precision), np.full(size, -np.inf))
     return _descend(answers, start, questions, LINKS[settings.link], penalty, steps)
 
 
 @dataclass(frozen=True)
 class _Penalty:
-    """Per-coordinate penalties and bounds. Only coordinates that cannot be negative have an `l1`."""
+    """Per-coordinate penalties. `lowest` bounds each coordinate that may move, and is 0 wherever there is an `l1`."""
 
     l1: Array
     l2: Array
     lowest: Array
-    highest: Array | float = np.inf
 
 
 def _descend(answers: Answers, start: Array, fixed: Array, link: Link, penalty: _Penalty, steps: int) -> Array:
     """Improve every row of `start` at once. Each step lowers a quadratic that lies above the loss, and so the loss."""
     curvature = answers.grams(np.full(len(answers.signs), link.most_curved), fixed)
-    point, free = start.copy(), np.flatnonzero(penalty.lowest < penalty.highest)
+    point, free = start.copy(), np.arange(len(penalty.lowest))
     for _ in range(steps):
         before = point.copy()
         pull = answers.totals(answers.signs * link.slope(answers.margins(point, fixed)), fixed) - penalty.l1

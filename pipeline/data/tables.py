@@ -86,17 +86,15 @@ def _scan_clean(
     def columns(integers: type[pl.DataType] | None) -> list[pl.Expr]:
         cells = {name: pl.nth(header.names.index(name) + 1) for name in keep}
         for name in keep if integers else ():
-            cells[name] = _compact(
-                cells[name], header.values(name), integers if name in whole else None, name in stamps
-            )
+            whole_as = integers if name in whole else None
+            cells[name] = _compact(cells[name], header.values(name), whole_as, name in stamps)
         return [cell.alias(name) for name, cell in cells.items()]
 
     with unpacked(source) as path:
         for integers in (pl.Int32, pl.Int64, None) if whole or stamps else (None,):
             try:
-                return _without_blanks(
-                    _scan(path, header).select(*columns(integers), LINE).collect(optimizations=_EVERY_COLUMN)
-                )
+                query = _scan(path, header).select(*columns(integers), LINE)
+                return _without_blanks(query.collect(optimizations=_EVERY_COLUMN))
             except pl.exceptions.InvalidOperationError:
                 continue
             except pl.exceptions.PolarsError:
