@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
-from pipeline.data.headers import find_column
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.engine.records import records
+from pipeline.tables.headers import find_column
 from pipeline.training.metrics import correctness_scores, losses, mean_and_error
 
 

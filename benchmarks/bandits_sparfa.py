@@ -12,8 +12,8 @@ from scipy.special import expit
 from pipeline.bandits import SparfaSettings, fit_sparfa
 from pipeline.bandits.sparfa import LINKS
 from pipeline.compiled import Array
-from pipeline.data.tables import read_table
 from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
+from pipeline.tables.reading import read_table
 
 Link = Literal["probit", "logit"]
 BOTH: tuple[Link, ...] = ("probit", "logit")

@@ -8,14 +8,14 @@ import polars as pl
 from pipeline.adaptive.building import as_answers
 from pipeline.adaptive.evaluate import Exam
 from pipeline.compiled import Array
-from pipeline.data.archives import Source
 from pipeline.data.attempts import first_attempts
 from pipeline.data.catalog import Catalog
-from pipeline.data.cells import Cells
-from pipeline.data.headers import simplify
 from pipeline.data.rows import RowReader
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError
+from pipeline.tables.archives import Source
+from pipeline.tables.cells import Cells
+from pipeline.tables.headers import simplify
+from pipeline.tables.reading import read_table
 
 _TARGET_SHARE = 0.2
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.2, 1000

@@ -11,9 +11,9 @@ from pydantic import Field
 from pipeline.bandits.policy import Contexts
 from pipeline.compiled import Array
 from pipeline.config.params import Settings
-from pipeline.data.cells import Cells
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.errors import UserError
+from pipeline.tables.cells import Cells
 
 STUDENT = (*USUAL_NAMES["student"], "id", "name")
 MAX_CATEGORIES = 20

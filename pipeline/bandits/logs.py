@@ -13,10 +13,10 @@ from pipeline.bandits.columns import STUDENT, describe_gaps, fit_features, read_
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.config.params import Settings, as_list
-from pipeline.data.cells import Cells
-from pipeline.data.headers import simplify
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError, nearest
+from pipeline.tables.cells import Cells
+from pipeline.tables.headers import simplify
+from pipeline.tables.reading import read_table
 
 Headers = Annotated[list[str], BeforeValidator(as_list)]
 MAX_ACTIONS = 50

@@ -9,9 +9,9 @@ import polars as pl
 
 from pipeline.bandits.classroom import Classroom, Decision
 from pipeline.bandits.columns import STUDENT, student_ids
-from pipeline.data.cells import Cells
-from pipeline.data.tables import LINE, read_table
 from pipeline.errors import UserError
+from pipeline.tables.cells import Cells
+from pipeline.tables.reading import LINE, read_table
 
 
 def read_students(path: Path, columns: Sequence[str], student: str | None) -> tuple[Cells, list[str]]:

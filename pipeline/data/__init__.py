@@ -1,1 +1,1 @@
-"""Reading tables, the canonical answer log, splits and the simulator."""
+"""Building the canonical answer log from tables, and splitting it. `simulate` makes one up."""

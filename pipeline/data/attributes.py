@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
-from pipeline.data.factors import dense, each_column
-from pipeline.data.notes import Notes
 from pipeline.data.parsing import Table
-from pipeline.data.tables import LINE
 from pipeline.errors import UserError
+from pipeline.tables.factors import dense, each_column
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE
 
 
 def fill(rows: pl.DataFrame, attributes: Iterable[pl.Series], index: pl.Series) -> pl.DataFrame:

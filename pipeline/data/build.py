@@ -8,24 +8,24 @@ import numpy as np
 import polars as pl
 
 from pipeline.data import wide
-from pipeline.data.archives import Source
 from pipeline.data.attributes import by_code, fill, join_details, usual
 from pipeline.data.catalog import Catalog
-from pipeline.data.cells import Cells
 from pipeline.data.coding import code_tables, labels_in, natural_order, subjects_in, tag_arrays
 from pipeline.data.layout import Layout
 from pipeline.data.log import Log, save_log
-from pipeline.data.notes import Notes
 from pipeline.data.parsing import Parser, Table
 from pipeline.data.repairs import grade, sort_without_duplicates
 from pipeline.data.roles import DEMOGRAPHIC, IDENTIFIED_BY
 from pipeline.data.rows import RowReader
 from pipeline.data.settings import Reading
 from pipeline.data.subjects import Tree, read_tree
-from pipeline.data.tables import LINE, read_table
-from pipeline.data.time_formats import ELAPSED
 from pipeline.errors import UserError
 from pipeline.files import write_json
+from pipeline.tables.archives import Source
+from pipeline.tables.cells import Cells
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE, read_table
+from pipeline.tables.time_formats import ELAPSED
 
 MAX_OPTIONS = 127
 _TOTAL = r"(?i)^\s*((class |grand )?(totals?|average|mean)\W*)?$"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.data.archives import Source, members
 from pipeline.errors import UserError
+from pipeline.tables.archives import Source, members
 
 HALVES = ("1_2", "3_4")
 FILES = {

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
 
-from pipeline.data.archives import Source
-from pipeline.data.headers import Header, MissingColumns, find_column, read_header, simplify
 from pipeline.data.layout import find_layout, read_headers
 from pipeline.data.roles import LOCAL_NAMES, OPTIONAL_ROLES, USUAL_NAMES
 from pipeline.data.settings import DataSettings
-from pipeline.data.time_formats import ELAPSED, sample_format
+from pipeline.tables.archives import Source
+from pipeline.tables.headers import Header, MissingColumns, find_column, read_header, simplify
+from pipeline.tables.time_formats import ELAPSED, sample_format
 
 _MOST_OPTIONS = 12
 _CLOCK = r"(1899-12-3\d )?\d{1,2}:\d\d(:[\d.]+)?\s*([AaPp][Mm])?"

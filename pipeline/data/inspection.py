@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pipeline.data.archives import Source, size_of
 from pipeline.data.build import build_log
 from pipeline.data.guesses import guess_reading
-from pipeline.data.headers import Header
 from pipeline.data.layout import Layout, find_layout, read_headers
 from pipeline.data.repairs import is_constant
 from pipeline.data.roles import IDENTIFIED_BY, USUAL_NAMES
 from pipeline.data.settings import DataSettings
 from pipeline.data.sources import Sources
-from pipeline.data.time_formats import CALENDAR
+from pipeline.tables.archives import Source, size_of
+from pipeline.tables.headers import Header
+from pipeline.tables.time_formats import CALENDAR
 
 Protocol = Literal["completion", "forecast"]
 

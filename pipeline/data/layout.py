@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline.data.archives import Source
 from pipeline.data.eedi import HEADERS
-from pipeline.data.headers import Expected, Header, MissingColumns, describe_missing, find_column, read_header
 from pipeline.data.roles import (
     CANONICAL,
     DEMOGRAPHIC,
@@ -16,8 +14,10 @@ from pipeline.data.roles import (
     USUAL_NAMES,
 )
 from pipeline.data.settings import Reading
-from pipeline.data.time_formats import ELAPSED, sample_format
 from pipeline.errors import UserError
+from pipeline.tables.archives import Source
+from pipeline.tables.headers import Expected, Header, MissingColumns, describe_missing, find_column, read_header
+from pipeline.tables.time_formats import ELAPSED, sample_format
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array, in_threads
-from pipeline.data.factors import each_column
+from pipeline.tables.factors import each_column
 
 _LIMIT, _BATCH = 1 << 62, 1 << 14
 

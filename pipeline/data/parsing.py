@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from pipeline.data.cells import Cells, as_text
-from pipeline.data.factors import each_column, factorise
-from pipeline.data.lists import list_text, split_list
-from pipeline.data.notes import Notes
 from pipeline.data.settings import Reading
-from pipeline.data.tables import LINE
-from pipeline.data.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
+from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.factors import each_column, factorise
+from pipeline.tables.lists import list_text, split_list
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE
+from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
 
 # A subject list is coded like any other id, by a label made of its subjects.
 JOINER = "\x1f"

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
-from pipeline.data.factors import dense
-from pipeline.data.notes import Notes
 from pipeline.data.ordering import arrange
 from pipeline.data.parsing import Table
-from pipeline.data.tables import LINE
+from pipeline.tables.factors import dense
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE
 
 _LABELS = ("correct", "option")
 

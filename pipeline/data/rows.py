@@ -11,21 +11,21 @@ import numpy as np
 import polars as pl
 
 from pipeline.config.params import Settings
-from pipeline.data.archives import Source
 from pipeline.data.attributes import fill
 from pipeline.data.catalog import Catalog
-from pipeline.data.cells import WHOLE, Cells
 from pipeline.data.coding import labels_in, recode, subjects_in, tag_arrays, vocabulary_of
-from pipeline.data.headers import describe_missing, find_column
 from pipeline.data.layout import Layout
 from pipeline.data.log import load_catalog, write_frame
 from pipeline.data.parsing import Parser, Table
 from pipeline.data.repairs import grade
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.data.settings import Reading
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
+from pipeline.tables.archives import Source
+from pipeline.tables.cells import WHOLE, Cells
+from pipeline.tables.headers import describe_missing, find_column
+from pipeline.tables.reading import read_table
 
 _IDS = ("student", "question", "answer_id")
 

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_v
 
 from pipeline.config.params import Settings
 from pipeline.data.roles import CANONICAL, USUAL_NAMES, Role
-from pipeline.data.time_formats import NAMED
 from pipeline.errors import nearest
+from pipeline.tables.time_formats import NAMED
 
 
 def _known_format(format: str) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.data.archives import Source, file_of, members, open_zip
 from pipeline.data.eedi import Download, find_download
 from pipeline.data.settings import DataSettings
 from pipeline.engine.task import Context
 from pipeline.errors import UserError
+from pipeline.tables.archives import Source, file_of, members, open_zip
 
 METADATA = ("details", "questions", "students", "subjects")
 _MEMBERS = "members"

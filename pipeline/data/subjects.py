@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from pipeline.data.cells import Cells
-from pipeline.data.notes import Notes
-from pipeline.data.tables import LINE
 from pipeline.errors import UserError
+from pipeline.tables.cells import Cells
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from pipeline.data.cells import Cells, as_text
-from pipeline.data.headers import find_column
 from pipeline.data.layout import key_row
-from pipeline.data.notes import Notes
-from pipeline.data.tables import LINE
 from pipeline.errors import UserError
+from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.headers import find_column
+from pipeline.tables.notes import Notes
+from pipeline.tables.reading import LINE
 
 
 def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str], notes: Notes) -> Cells:

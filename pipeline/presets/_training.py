@@ -10,8 +10,8 @@ from pathlib import Path
 from pipeline.featurize.discovery import discover, folders
 from pipeline.featurize.family import Family, Layout
 from pipeline.featurize.sums import refuse_undated
+from pipeline.intervals import FEWEST_STUDENTS
 from pipeline.presets._survey import Survey
-from pipeline.report.intervals import FEWEST_STUDENTS
 
 _DERIVING = ("time", "history", "recency")
 

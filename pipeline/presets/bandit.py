@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from pipeline.bandits.logs import LogColumns, read_trial
 from pipeline.config.params import first_fault
-from pipeline.data.headers import Header, find_column, read_header
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.errors import UserError, nearest
 from pipeline.presets._survey import InitRequest, path_from, quote, survey
+from pipeline.tables.headers import Header, find_column, read_header
 
 _USUAL = {
     "action": ("action", "action_id", "arm", "treatment", "condition", "intervention"),

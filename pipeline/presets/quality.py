@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.data.headers import MissingColumns, read_header
 from pipeline.presets._survey import InitRequest, path_from, quote, survey
 from pipeline.quality import columns
 from pipeline.quality.images import has_detector, image_folder
+from pipeline.tables.headers import MissingColumns, read_header
 
 _HINTS = {
     "pairs": "pairs.csv  # experts' choices between `left` and `right` questions, to score the rankings",

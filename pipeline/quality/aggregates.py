@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.data.archives import Source
-from pipeline.data.cells import Cells, as_text
 from pipeline.data.coding import natural_order
-from pipeline.data.headers import simplify
 from pipeline.data.roles import USUAL_NAMES
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError
 from pipeline.quality import columns
 from pipeline.quality.evidence import Evidence
+from pipeline.tables.archives import Source
+from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.headers import simplify
+from pipeline.tables.reading import read_table
 
 _OPTION_COUNT = r"(?:n|count|num)(?:option|opt|answer|choice)?(\d{1,2}|[a-j])"
 _CONFIDENCE_COUNT = r"nconf(?:idence)?(\d+)"

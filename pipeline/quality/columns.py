@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.data.headers import find_column
 from pipeline.data.roles import USUAL_NAMES
+from pipeline.tables.headers import find_column
 
 QUESTION = (*USUAL_NAMES["question"], "id")
 ANSWERS = ("n_answers", "num_answers", "answer_count", "n_responses", "responses", "answers", "attempts", "count", "n")

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.compiled import Array
-from pipeline.data.archives import Source
-from pipeline.data.cells import Cells, as_text
-from pipeline.data.tables import LINE, read_table
 from pipeline.errors import UserError
+from pipeline.tables.archives import Source
+from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.reading import LINE, read_table
 
 _RANDOM_RANKINGS = 20_000
 _UNNAMED = r"column \d+|Unnamed: ?\d+"

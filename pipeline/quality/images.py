@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 
-from pipeline.data.archives import Source, members, open_zip
+from pipeline.tables.archives import Source, members, open_zip
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from pipeline.data.archives import Source, read_bytes
-from pipeline.data.cells import Cells, as_text
-from pipeline.data.headers import find_column, read_header
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError
 from pipeline.quality import columns
+from pipeline.tables.archives import Source, read_bytes
+from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.headers import find_column, read_header
+from pipeline.tables.reading import read_table
 
 _LONGEST_SIDE = 960
 _MOST_PIXELS = 50_000_000

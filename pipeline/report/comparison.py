@@ -10,8 +10,8 @@ import polars as pl
 from pipeline.engine.hashing import recall
 from pipeline.engine.records import Record
 from pipeline.errors import UserError
+from pipeline.intervals import FEWEST_STUDENTS, Estimate
 from pipeline.report.holdout import METRIC_NAMES, TARGET_NAMES, Holdout
-from pipeline.report.intervals import FEWEST_STUDENTS, Estimate
 from pipeline.training.evaluation import CHOSEN, HOLDOUT_ROWS, METRICS, VERSION
 
 _TASK = "metrics"

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import expit
 
 from pipeline.compiled import Array
-from pipeline.report.intervals import Estimate, Resampler
+from pipeline.intervals import Estimate, Resampler
 from pipeline.training.metrics import calibration_bins, losses
 
 METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy", "calibration_error": "calibration error"}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.intervals import Estimate
 from pipeline.report.holdout import RASCH, Holdout
-from pipeline.report.intervals import Estimate
 from pipeline.training.evaluation import CHOSEN
 from pipeline.training.stacking import AVERAGE, STACK
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.data.cells import describe_lines
 from pipeline.data.log import ANSWERS, load_catalog
 from pipeline.data.split import TRAIN, load_split
 from pipeline.engine.task import Context
 from pipeline.files import read_json
+from pipeline.intervals import FEWEST_STUDENTS
 from pipeline.pages.html import write_page
 from pipeline.report import curves, slices
 from pipeline.report.holdout import METRIC_NAMES, RASCH, TARGET_NAMES, Holdout
 from pipeline.report.importance import importance
-from pipeline.report.intervals import FEWEST_STUDENTS
 from pipeline.report.leaderboard import leaderboard
+from pipeline.tables.cells import describe_lines
 from pipeline.training.described import Described
 from pipeline.training.evaluation import CHOSEN, HOLDOUT_ROWS, METRICS
 from pipeline.training.stacking import CHOICE

@@ -10,8 +10,8 @@ import polars as pl
 
 from pipeline.compiled import Array
 from pipeline.data.catalog import Catalog
+from pipeline.intervals import Estimate
 from pipeline.report.holdout import RASCH, Holdout
-from pipeline.report.intervals import Estimate
 from pipeline.training.evaluation import CHOSEN
 from pipeline.training.metrics import auc
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.project import Project, Stage
-from pipeline.data.archives import Source
 from pipeline.data.sources import locate
+from pipeline.tables.archives import Source
 
 
 def official(project: Project, name: str) -> Source | None:

@@ -4,11 +4,11 @@ import polars as pl
 
 from pipeline.bandits.logs import LogColumns, read_trial
 from pipeline.config.project import Project, Stage
-from pipeline.data.headers import read_header
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
 from pipeline.files import write_json
 from pipeline.stages.bandit_contexts import CONTEXTS
+from pipeline.tables.headers import read_header
 
 
 class Params(LogColumns):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from pipeline.config.project import Project, Stage
 from pipeline.data import eedi
-from pipeline.data.archives import size_of
 from pipeline.data.layout import Layout, find_layout, read_headers
 from pipeline.data.settings import DataSettings, Reading
 from pipeline.data.sources import Handover, Sources, hand_over, locate, received
 from pipeline.engine.room import require_room
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
+from pipeline.tables.archives import size_of
 
 Params = DataSettings
 # Reading alone peaks at about twice the size of the files.

@@ -10,7 +10,6 @@ import polars as pl
 from scipy.special import expit
 
 from pipeline.compiled import Array
-from pipeline.data.archives import Source
 from pipeline.data.catalog import Catalog
 from pipeline.data.log import ANSWERS
 from pipeline.data.rows import RowReader, Rows
@@ -24,6 +23,7 @@ from pipeline.featurize.view import at
 from pipeline.files import read_json
 from pipeline.latent.items import Items
 from pipeline.latent.mastery import ALL, Mastery
+from pipeline.tables.archives import Source
 from pipeline.training.ensemble import Ensemble
 from pipeline.training.examples import Examples, option_probabilities
 from pipeline.training.known import PLACE, KnownAnswers, merge

@@ -5,11 +5,11 @@ from pathlib import Path
 import polars as pl
 from scipy.special import logit
 
-from pipeline.data.headers import find_column
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.data.sources import received
 from pipeline.engine.task import Context
 from pipeline.files import replacing, write_zip
+from pipeline.tables.headers import find_column
 from pipeline.training.fitting import MODEL
 from pipeline.training.metrics import correctness_scores
 from pipeline.training.model import SavedModel

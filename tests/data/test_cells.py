@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from pipeline.data.cells import Cells
-from pipeline.data.lists import split_list
-from pipeline.data.tables import read_table
 from pipeline.errors import UserError
+from pipeline.tables.cells import Cells
+from pipeline.tables.lists import split_list
+from pipeline.tables.reading import read_table
 
 
 def cells(*values, decimal=None):

@@ -11,10 +11,11 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from pipeline.data import archives, tables
-from pipeline.data.cells import Cells
-from pipeline.data.tables import LINE, read_table
 from pipeline.errors import UserError
+from pipeline.tables import archives
+from pipeline.tables import reading as tables
+from pipeline.tables.cells import Cells
+from pipeline.tables.reading import LINE, read_table
 
 HEADER = ["student", "question", "correct", "timestamp", "confidence", "skills", "option"]
 STUDENTS = ["José", "Zoë, Z", "007", "7", 'Al "Ace"', "=1+1", "a;b"]

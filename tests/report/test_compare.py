@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
+from pipeline.intervals import Resampler
 from pipeline.report.comparison import Comparison, Difference, paired
-from pipeline.report.intervals import Resampler
 
 CONFIG = """
 version: 1

@@ -4,9 +4,9 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from pipeline.intervals import Resampler
 from pipeline.report import curves
 from pipeline.report.holdout import Holdout
-from pipeline.report.intervals import Resampler
 from pipeline.training.metrics import correctness_scores
 
 

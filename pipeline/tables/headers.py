@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from pipeline.data.archives import Source, open_zip, read_bytes, unpacked
 from pipeline.errors import UserError, nearest
+from pipeline.tables.archives import Source, open_zip, read_bytes, unpacked
 
 Expected: TypeAlias = Sequence[str | Sequence[str]]
 Row: TypeAlias = tuple[int, list[str]]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from pipeline.data.cells import MISSING, as_text
+from pipeline.tables.cells import MISSING, as_text
 
 
 def list_text(cells: pl.Series) -> pl.Series:

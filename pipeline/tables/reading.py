@@ -1,4 +1,4 @@
-"""The one reader of users' tables. `pipeline.data.cells.Cells` turns its columns into typed values.
+"""The one reader of users' tables. `pipeline.tables.cells.Cells` turns its columns into typed values.
 
 cells = Cells(read_table(path, ["student", ("reward", "outcome")]), path)
 cells.ids("student"), cells.numbers(("reward", "outcome"))
@@ -12,8 +12,9 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.data.archives import Source, read_bytes, unpacked
-from pipeline.data.headers import (
+from pipeline.errors import UserError
+from pipeline.tables.archives import Source, read_bytes, unpacked
+from pipeline.tables.headers import (
     HEAD_BYTES,
     Expected,
     Header,
@@ -24,8 +25,7 @@ from pipeline.data.headers import (
     sheet_rows,
     split_rows,
 )
-from pipeline.data.time_formats import iso_pattern
-from pipeline.errors import UserError
+from pipeline.tables.time_formats import iso_pattern
 
 LINE = "__line__"
 _END = "__end__"

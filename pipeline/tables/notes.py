@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import polars as pl
 
-from pipeline.data.cells import describe_lines
+from pipeline.tables.cells import describe_lines
 
 LINES_KEPT = 1000
 

@@ -6,12 +6,12 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from pipeline.data import dates
-from pipeline.data.factors import factorise
-from pipeline.data.headers import describe_missing, find_column
-from pipeline.data.tables import LINE
-from pipeline.data.time_formats import CALENDAR, ELAPSED, EXCEL, epoch_scale, numeric_format
 from pipeline.errors import UserError
+from pipeline.tables import dates
+from pipeline.tables.factors import factorise
+from pipeline.tables.headers import describe_missing, find_column
+from pipeline.tables.reading import LINE
+from pipeline.tables.time_formats import CALENDAR, ELAPSED, EXCEL, epoch_scale, numeric_format
 
 Name: TypeAlias = str | Sequence[str]
 

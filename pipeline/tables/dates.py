@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from pipeline.data.time_formats import CALENDAR, DAY_FIRST, MONTH_FIRST, iso_pattern
 from pipeline.errors import UserError
+from pipeline.tables.time_formats import CALENDAR, DAY_FIRST, MONTH_FIRST, iso_pattern
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # Abbreviations with several meanings, such as CST and IST, are left out.
