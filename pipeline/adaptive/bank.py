@@ -12,14 +12,15 @@ import numpy as np
 from pipeline.compiled import Array
 from pipeline.errors import UserError
 from pipeline.files import replacing
+from pipeline.latent.calibrate import ProbitModel
 
 VERSION = 1
 BANK = "bank.npz"
 
 
 @dataclass(frozen=True)
-class Bank:
-    """P(right) = guess + (1 - guess) * Phi(easiness + loadings . student), for a standard normal student.
+class Bank(ProbitModel):
+    """The model of each question, under its id.
 
     Attributes:
         questions: The user's id of each question, as text.
@@ -31,9 +32,6 @@ class Bank:
     """
 
     questions: Array
-    easiness: Array
-    loadings: Array
-    guess: float
     answers: Array
     thin: Array
     subjects: Array

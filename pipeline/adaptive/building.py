@@ -5,12 +5,12 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from pipeline.adaptive.bank import Bank
-from pipeline.adaptive.calibrate import calibrate
-from pipeline.adaptive.link import Curve
 from pipeline.adaptive.policy import Answers
-from pipeline.adaptive.topics import topic_directions
 from pipeline.data.catalog import Catalog
+from pipeline.latent.calibrate import calibrate
+from pipeline.latent.links import Curve
 from pipeline.latent.subjects import question_weights
+from pipeline.latent.topics import topic_directions
 
 # Distractors draw weak students, who therefore do a little worse than blind guessing.
 _GUESS_OF_BLIND = 0.8

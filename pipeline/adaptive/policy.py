@@ -12,9 +12,9 @@ from typing import ClassVar
 import numpy as np
 
 from pipeline.adaptive.bank import Bank
-from pipeline.adaptive.belief import Belief
 from pipeline.compiled import Array
 from pipeline.config.params import Settings
+from pipeline.latent.belief import Belief
 
 
 @dataclass(frozen=True)

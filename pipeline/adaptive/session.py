@@ -10,11 +10,11 @@ from pydantic import Field, ValidationError
 from scipy.sparse import csr_array
 
 from pipeline.adaptive.bank import Bank
-from pipeline.adaptive.belief import Belief
-from pipeline.adaptive.link import Curve
 from pipeline.config.params import Settings, first_fault
 from pipeline.errors import UserError
 from pipeline.files import write_json
+from pipeline.latent.belief import Belief
+from pipeline.latent.links import Curve
 
 _Z90 = 1.645
 
@@ -95,7 +95,7 @@ class Session:
             return None
         trusted = self._open & ~self.bank.thin
         places = np.flatnonzero(trusted if trusted.any() else self._open)
-        return str(self.bank.questions[places[self._belief.worth(0, places, own=0).argmax()]])
+        return str(self.bank.questions[places[self._belief.expected_gain(0, places, own=0).argmax()]])
 
     def record(self, question: str | int, correct: bool | int | None) -> None:
         """Learn the result of any question in the bank. None skips it. Either way it is not asked again."""

@@ -5,11 +5,11 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from pipeline.adaptive import topics
 from pipeline.adaptive.bank import Bank, load_arrays
-from pipeline.adaptive.belief import Belief
-from pipeline.adaptive.link import Curve
 from pipeline.errors import UserError
+from pipeline.latent import topics
+from pipeline.latent.belief import Belief
+from pipeline.latent.links import Curve, match_moments
 
 GRID = np.linspace(-8, 8, 4001)
 FIRST = np.zeros(1, int)
@@ -22,7 +22,7 @@ def test_one_answer_matches_quadrature(mean, variance, correct):
     posterior = prior * (chance if correct else 1 - chance)
     centre = np.average(probit, weights=posterior)
     curve = Curve.at(np.array(mean), np.array(variance), 0.2)
-    shift, shrink = curve.absorb(np.array(correct))
+    shift, shrink = match_moments(np.array(mean), np.array(variance), np.array(2 * correct - 1), 0.2)
     assert curve.chance == pytest.approx(np.average(chance, weights=prior))
     assert mean + shift * variance == pytest.approx(centre)
     assert variance - shrink * variance**2 == pytest.approx(np.average((probit - centre) ** 2, weights=posterior))
@@ -47,7 +47,7 @@ def test_running_tables_match_the_gaussian(bank):
     assert (belief.likely_right() == (belief.curve().chance > 0.5)).all()
 
 
-def test_worth_tracks_the_gain_from_trying_both_answers(bank):
+def test_expected_gain_tracks_the_gain_from_trying_both_answers(bank):
     questions, start = np.arange(40), Belief(bank, 1)
     before, gains = start.curve(0, questions).chance, np.zeros(40)
     for question in questions:
@@ -55,7 +55,7 @@ def test_worth_tracks_the_gain_from_trying_both_answers(bank):
             belief = Belief(bank, 1)
             belief.absorb(FIRST, np.array([question]), np.array([correct]))
             gains[question] += chance * np.delete((belief.curve(0, questions).chance - before) ** 2, question).sum()
-    assert np.corrcoef(start.worth(0, questions, own=0), gains)[0, 1] > 0.97
+    assert np.corrcoef(start.expected_gain(0, questions, own=0), gains)[0, 1] > 0.97
 
 
 def test_sampled_landmarks_still_find_the_quizzes(monkeypatch):

@@ -116,7 +116,7 @@ def test_the_network_learns_and_is_exported(copy, cli):
 
 def test_the_networks_lookup_equals_the_dense_first_layer():
     torch = pytest.importorskip("torch")
-    from pipeline.adaptive.episodes import Net
+    from pipeline.adaptive.policies._episodes import Net
 
     torch.manual_seed(0)
     net, option, correct = Net(7, 4, 5, 3), torch.randint(1, 5, (6, 7)), torch.randint(0, 2, (6, 7))

@@ -9,4 +9,4 @@ _OWN_WEIGHT = 0.5
 
 class Default(BeliefPolicy):
     def scores(self, student: int, questions: Array) -> Array:
-        return self.belief.worth(student, questions, _OWN_WEIGHT)
+        return self.belief.expected_gain(student, questions, _OWN_WEIGHT)

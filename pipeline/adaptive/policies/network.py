@@ -1,50 +1,21 @@
 """The Task 4 winner (Aritra Ghosh): one network, trained on episodes, asks what it is least sure of."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from pipeline.adaptive.bank import Bank
+from pipeline.adaptive.policies._network_params import NetworkParams
 from pipeline.adaptive.policy import Answers, Policy
 from pipeline.compiled import Array
 from pipeline.config.params import Settings
-
-
-class NetworkParams(Settings):
-    """The defaults are the winner's."""
-
-    width: int = Field(1024, ge=1, le=8192)
-    """Units in each hidden layer."""
-    side_width: int = Field(128, ge=1, le=8192)
-    """Units in the first layer that reads which questions were set."""
-    dropout: float = Field(0.5, ge=0, lt=1)
-    rate: float = Field(2e-5, gt=0, le=1)
-    """Adam's learning rate."""
-    batch: int = Field(16, ge=1)
-    epochs: int = Field(500, ge=1)
-    """The most passes over the students. The one that does best on held-out training students is kept."""
-    random_epochs: int = Field(50, ge=0)
-    """Passes in which every episode reveals random questions."""
-    policy_share: float = Field(0.67, ge=0, le=1)
-    """After those, the share of batches in which the network chooses."""
-    reveals: int = Field(10, ge=1, le=200)
-    """Questions revealed in an episode."""
-    seed: int = Field(0, ge=0)
-
-    @model_validator(mode="after")
-    def _has_torch(self) -> "NetworkParams":
-        if find_spec("torch") is None:
-            raise ValueError("'network' needs PyTorch: pip install 'chalkboost[neural]'")
-        return self
 
 
 class Network(Policy):
     Params = NetworkParams
 
     def __init__(self, bank: Bank, learned: Mapping[str, Array], seed: int = 0) -> None:
-        from pipeline.adaptive.episodes import Net
+        from pipeline.adaptive.policies._episodes import Net
 
         super().__init__(bank, learned, seed)
         weights = dict(learned)
@@ -55,7 +26,7 @@ class Network(Policy):
 
     @classmethod
     def train(cls, answers: Answers, bank: Bank, params: Settings, threads: int) -> dict[str, Array]:
-        from pipeline.adaptive.episodes import train
+        from pipeline.adaptive.policies._episodes import train
 
         assert isinstance(params, NetworkParams)
         return {"questions": bank.questions, **train(answers, len(bank), params, threads)}

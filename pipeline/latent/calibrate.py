@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.adaptive.link import Curve
 from pipeline.compiled import Array, in_threads
 from pipeline.latent.items import inverses
+from pipeline.latent.links import Curve, match_moments
 
 _SWEEPS, _PARTS = 16, 4
 _BATCH_CELLS = 1 << 20
@@ -28,12 +28,11 @@ _PRIOR_COUNT = 30.0
 
 
 @dataclass(frozen=True)
-class Model:
-    """P(right) = guess + (1 - guess) * Phi(easiness + loadings . student). `doubt` is the variance of `easiness`."""
+class ProbitModel:
+    """P(right) = guess + (1 - guess) * Phi(easiness + loadings . student), for a standard normal student."""
 
     easiness: Array
     loadings: Array
-    doubt: Array
     guess: float
 
 
@@ -52,36 +51,37 @@ class _Totals:
 
 
 class _Batch:
-    """Students with similar numbers of answers, padded to one length, and a Gaussian stand-in for each answer."""
+    """Students with similar numbers of answers, padded to one length, and a Gaussian site for each answer."""
 
     def __init__(self, question: Array, correct: Array, real: Array) -> None:
-        self.question, self.correct, self.real = question, correct, real
+        self.question, self.real, self.signs = question, real, (2 * correct.astype(np.float32) - 1) * real
         self.precision, self.pull = np.zeros((2, *question.shape), np.float32)
         cells = np.flatnonzero(real)
         self._asked, place = np.unique(question.ravel()[cells], return_inverse=True)
         self._gather = csr_array((np.ones(len(cells), np.float32), (place, cells)), shape=(len(self._asked), real.size))
 
-    def sweep(self, model: Model, totals: _Totals) -> None:
+    def sweep(self, model: ProbitModel, totals: _Totals) -> None:
         loadings = model.loadings[self.question]
         weighted = loadings.mT * self.precision[:, None]
         covariance = inverses(weighted @ loadings + np.eye(loadings.shape[2], dtype=np.float32))
         links = loadings @ covariance
         mean = np.vecmat(self.pull, links)
         probit, variance = np.matvec(loadings, mean), np.vecdot(links, loadings)
-        # Take each answer's own stand-in back out.
+        # Take each answer's own site back out, which leaves its cavity.
         stretch = 1 / np.maximum(1 - self.precision * variance, 0.05)
         back = (self.precision * probit - self.pull) * stretch
         probit, variance = probit + back * variance, variance * stretch
-        curve = Curve.at(probit + model.easiness[self.question], variance, model.guess)
-        shift, shrink = (part * self.real for part in curve.absorb(self.correct))
+        cavity = probit + model.easiness[self.question]
+        information = Curve.at(cavity, variance, model.guess).information
+        shift, shrink = match_moments(cavity, variance, self.signs, model.guess)
         scale = 1 / np.maximum(1 - shrink * variance, 0.05)
         self.precision += 0.7 * (shrink * scale - self.precision)
         self.pull += 0.7 * ((shift + probit * shrink) * scale - self.pull)
 
         others = mean[:, None] + links * back[..., None]
-        gradient = shift[..., None] * others - (shift * curve.bend * stretch)[..., None] * links
+        gradient = shift[..., None] * others - (shift * cavity / (1 + variance) * stretch)[..., None] * links
         self._add(totals.gradient, shift, gradient)
-        self._add(totals.information, curve.information, curve.information[..., None] * others**2)
+        self._add(totals.information, information, information[..., None] * others**2)
         totals.sums += mean.sum(axis=0)
         totals.squares += (mean**2).sum(axis=0)
         totals.variances += np.einsum("sdd->d", covariance)
@@ -112,13 +112,12 @@ class _Questions:
         self.topics, self.guess = topics, guess
         self.easiness, self.slope = np.zeros(len(topics)), np.full(len(topics), 0.8)
         self.strength, self.own = np.full(topics.shape[1], _START_STRENGTH), np.zeros_like(topics)
-        self.spread, self.doubt = 0.7, np.ones(len(topics))
+        self.spread = 0.7
 
-    def model(self) -> Model:
+    def model(self) -> ProbitModel:
         loadings = self.slope[:, None] * self._directions()
         loadings[:, 1:] += self.own
-        easiness, loadings, doubt = (part.astype(np.float32) for part in (self.easiness, loadings, self.doubt))
-        return Model(easiness, loadings, doubt, self.guess)
+        return ProbitModel(self.easiness.astype(np.float32), loadings.astype(np.float32), self.guess)
 
     def _directions(self) -> Array:
         return np.column_stack([np.ones(len(self.topics)), self.topics * self.strength])
@@ -126,8 +125,7 @@ class _Questions:
     def step(self, totals: _Totals) -> None:
         gradient, information, directions = totals.gradient, totals.information, self._directions()
         self.easiness, gap = self._shrunk(self.easiness, gradient[:, 0], information[:, 0], self.spread)
-        self.doubt = 1 / (information[:, 0] + self.spread**-2)
-        known = np.sum(1 - self.doubt / self.spread**2)
+        known = np.sum(1 - 1 / (1 + information[:, 0] * self.spread**2))
         self.spread = float(np.sqrt((gap @ gap + _PRIOR_COUNT * 0.7**2) / (known + _PRIOR_COUNT)))
         along = np.vecdot(gradient[:, 1:], directions), np.vecdot(information[:, 1:], directions**2)
         self.slope = np.clip(self._shrunk(self.slope, *along, _SLOPE_SPREAD)[0], 0.05, 3)
@@ -154,14 +152,14 @@ class _Questions:
         self.strength *= np.clip(ratio, 0.5, 2) ** 0.5
 
 
-def _sweep(model: Model, batches: list[_Batch]) -> _Totals:
+def _sweep(model: ProbitModel, batches: list[_Batch]) -> _Totals:
     totals = _Totals(*model.loadings.shape)
     for batch in batches:
         batch.sweep(model, totals)
     return totals
 
 
-def calibrate(student: Array, question: Array, correct: Array, topics: Array, guess: float) -> Model:
+def calibrate(student: Array, question: Array, correct: Array, topics: Array, guess: float) -> ProbitModel:
     """Fit a question for each row of `topics`, from answers that are grouped by student."""
     questions, dimensions = _Questions(topics, guess), topics.shape[1] + 1
     batches = list(_batches(student, question, correct, dimensions))
@@ -170,7 +168,7 @@ def calibrate(student: Array, question: Array, correct: Array, topics: Array, gu
         totals, *others = in_threads(partial(_sweep, questions.model()), parts)
         for other in others:
             totals += other
-        # The stand-ins start empty, and need two passes before they say anything about the questions.
+        # The sites start empty, and need two passes before they say anything about the questions.
         if sweep >= 2:
             questions.step(totals)
     return questions.model()

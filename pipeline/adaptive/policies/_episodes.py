@@ -1,7 +1,7 @@
 """The Task 4 winner's network and its episodic training. This is the only adaptive module that needs PyTorch."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,12 +9,10 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding, linear
 
+from pipeline.adaptive.policies._network_params import NetworkParams
 from pipeline.adaptive.policy import Answers
 from pipeline.compiled import Array
 from pipeline.errors import UserError
-
-if TYPE_CHECKING:
-    from pipeline.adaptive.policies.network import NetworkParams
 
 _EMBEDDING = 4
 _TARGET_SHARE = 0.2
@@ -112,7 +110,7 @@ def _check(net: Net, held_out: csr_array, reveals: int) -> float:
         return float(_episode(net, held_out[rows], reveals, by_policy=True, learning=False))
 
 
-def train(answers: Answers, questions: int, params: "NetworkParams", threads: int) -> dict[str, Array]:
+def train(answers: Answers, questions: int, params: NetworkParams, threads: int) -> dict[str, Array]:
     """The weights of the epoch that did best on a tenth of the students, who are not trained on."""
     if (weights := (2 * _EMBEDDING + 1) * questions * params.width) > _MOST_WEIGHTS:
         raise UserError(
