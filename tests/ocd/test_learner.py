@@ -124,9 +124,10 @@ def test_planning_without_torch_names_the_extra(project):
     assert "`neural` extra" in done.stderr
 
 
-def test_other_inputs_are_refused(project):
+def test_other_inputs_are_refused(project, monkeypatch):
     with pytest.raises(UserError, match="prefix"):
         ocd.inputs("correct", [f"_a{name}" for name in ocd.WINDOW])
+    monkeypatch.setattr(ocd, "find_spec", lambda name: True)  # Planning only asks whether PyTorch is there.
     for override in ("stack.models=[ocd]", "select={models: [ocd]}"):
         with pytest.raises(UserError, match="kind `meta`"):
             load_project(project, [override])

@@ -7,16 +7,16 @@ refuse a plan. It imports its library only inside functions.
 """
 
 import importlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError
 
 from pipeline.compiled import Array
-from pipeline.config.params import NamesOrSettings, Settings, by_name, first_fault
+from pipeline.config.params import NamesOrSettings, by_name, first_fault
 from pipeline.errors import nearest
 from pipeline.registry import choices
 
@@ -40,42 +40,6 @@ class Job:
     names: Sequence[str]
     seed: int
     threads: int
-
-
-class BoosterParams(Settings):
-    """Declared parameters have our defaults. Any other name that the library knows is passed through to it."""
-
-    model_config = ConfigDict(extra="allow")
-    RESERVED: ClassVar[Collection[str]] = ()
-
-    rounds: int = Field(2000, ge=1)
-    """The most trees."""
-    patience: int = Field(30, ge=1)
-    """Stop after this many trees that do not improve the tune loss."""
-
-    @classmethod
-    def known(cls) -> Mapping[str, str]:
-        """Every name that the library accepts, and the name that it is an alias of."""
-        raise NotImplementedError
-
-    @model_validator(mode="before")
-    @classmethod
-    def _canonical(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.keys() <= cls.model_fields.keys():
-            return given
-        names = {**cls.known(), **{name: name for name in cls.model_fields}}
-        spelled: dict[str, str] = {}
-        for name in given:
-            if name not in names:
-                raise ValueError(f"There is no parameter '{name}'. {nearest(name, names)}")
-            if names[name] in cls.RESERVED:
-                raise ValueError(f"'{name}' is set by the trainer, and cannot be changed here")
-            if (other := spelled.setdefault(names[name], name)) != name:
-                raise ValueError(f"'{name}' is another name for {other}. Keep one")
-        return {canonical: given[name] for canonical, name in spelled.items()}
-
-    def native(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"rounds", "patience"})
 
 
 def threads_for(x: Array, threads: int) -> int:
@@ -105,9 +69,14 @@ def _model(name: str, /, **params: Any) -> dict[str, Any]:
         raise ValueError(f"The model name '{name}' may hold only letters, digits and _")
     model = adapter(learner).Params
     try:
-        return {"learner": learner, **model.model_validate(params).model_dump(mode="json")}
+        checked = model.model_validate(params)
     except ValidationError as error:
         raise ValueError(first_fault(error, model)) from None
+    if checked.model_extra:
+        from pipeline.training.learners._booster import rehearse
+
+        rehearse(learner, checked.model_dump_json())
+    return {"learner": learner, **checked.model_dump(mode="json")}
 
 
 Models: TypeAlias = Annotated[

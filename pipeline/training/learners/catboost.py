@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, BoosterParams, Job, Predictor
+from pipeline.training.learners import Batch, Job, Predictor
+from pipeline.training.learners._booster import BoosterParams, names
 
 SPACE = {
     "depth": {"low": 4, "high": 8},
@@ -19,6 +21,9 @@ SPACE = {
 _ALIASES = {
     **dict.fromkeys(["iterations", "n_estimators", "num_boost_round", "num_trees"], "rounds"),
     **dict.fromkeys(["early_stopping_rounds", "od_wait"], "patience"),
+    "colsample_bylevel": "rsm",
+    "min_child_samples": "min_data_in_leaf",
+    "num_leaves": "max_leaves",
     "eta": "learning_rate",
     "max_depth": "depth",
     "reg_lambda": "l2_leaf_reg",
@@ -31,12 +36,28 @@ _VOLATILE = ("model_guid", "train_finish_time", "training", "params", "output_op
 
 
 class Params(BoosterParams):
-    RESERVED = ("loss_function", "thread_count", "random_seed", "cat_features", "verbose", "silent", "logging_level")
+    RESERVED = names("""loss_function thread_count random_seed cat_features verbose silent logging_level use_best_model
+        eval_metric od_type od_pval allow_writing_files train_dir""")
+    PER_COLUMN = names("""monotone_constraints feature_weights ignored_features per_float_feature_quantization
+        first_feature_use_penalties per_object_feature_penalties fixed_binary_splits input_borders""")
+    PASSED = names("""boosting_type grow_policy bootstrap_type rsm random_strength score_function feature_border_type
+        nan_mode leaf_estimation_iterations leaf_estimation_method scale_pos_weight class_weights auto_class_weights
+        langevin best_model_min_trees sampling_frequency task_type used_ram_limit""")
+    NEEDS: ClassVar = {
+        "bagging_temperature": ("bootstrap_type", ["Bayesian"]),
+        "subsample": ("bootstrap_type", ["MVS", "Bernoulli", "Poisson"]),
+        "mvs_reg": ("bootstrap_type", ["MVS"]),
+        "min_data_in_leaf": ("grow_policy", ["Lossguide", "Depthwise"]),
+        "max_leaves": ("grow_policy", ["Lossguide"]),
+        "diffusion_temperature": ("langevin", [True]),
+        "fold_len_multiplier": ("boosting_type", ["Ordered"]),
+        **dict.fromkeys(names("devices gpu_ram_part pinned_memory_size"), ("task_type", ["GPU"])),
+    }
 
     learning_rate: float = Field(0.12, gt=0)
     depth: int = Field(6, ge=1, le=16)
     l2_leaf_reg: float = Field(30, ge=0)
-    border_count: int = Field(32, ge=1)
+    border_count: int = Field(32, ge=1, le=65_535)
 
     @classmethod
     def known(cls) -> Mapping[str, str]:
@@ -49,8 +70,6 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     from catboost import CatBoost, Pool
 
     settings = {"boosting_type": "Plain", "leaf_estimation_iterations": 1, "allow_writing_files": False}
-    if "bagging_temperature" in params.native():
-        settings["bootstrap_type"] = "Bayesian"  # The default sampler ignores the temperature.
     settings |= params.native() | {"loss_function": "Logloss", "thread_count": job.threads, "random_seed": job.seed}
     data, watched = (Pool(part.x, part.y, baseline=part.offset, thread_count=job.threads) for part in (train, stop))
     model = CatBoost(settings | {"iterations": params.rounds})

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, BoosterParams, Job, Predictor, threads_for
+from pipeline.training.learners import Batch, Job, Predictor, threads_for
+from pipeline.training.learners._booster import BoosterParams, names
 
 SPACE = {
     "max_depth": {"low": 3, "high": 9},
@@ -29,7 +31,13 @@ _ALIASES = {
 
 
 class Params(BoosterParams):
-    RESERVED = ("objective", "eval_metric", "n_jobs", "random_state", "base_score", "callbacks", "missing")
+    RESERVED = names("objective eval_metric n_jobs random_state base_score callbacks missing updater")
+    PER_COLUMN = names("monotone_constraints interaction_constraints feature_weights feature_types")
+    PASSED = names("""booster tree_method grow_policy max_leaves gamma reg_alpha max_delta_step subsample
+        sampling_method colsample_bylevel colsample_bynode num_parallel_tree scale_pos_weight device verbosity""")
+    NEEDS: ClassVar = dict.fromkeys(
+        names("rate_drop one_drop skip_drop sample_type normalize_type"), ("booster", ["dart"])
+    )
 
     learning_rate: float = Field(0.08, gt=0)
     max_depth: int = Field(5, ge=0)
@@ -42,17 +50,42 @@ class Params(BoosterParams):
     def known(cls) -> Mapping[str, str]:
         from xgboost import XGBModel
 
-        return {name: name for name in XGBModel().get_params()} | _ALIASES
+        return {name: name for name in (*XGBModel().get_params(), "updater")} | _ALIASES
+
+    @model_validator(mode="after")
+    def _effective(self) -> Self:
+        given = self.native()
+        if given.get("booster", "gbtree") not in ("gbtree", "dart"):
+            raise ValueError("booster must be gbtree or dart. For a linear model, use the learner `linear`")
+        if given.get("sampling_method", "uniform") != "uniform" and given.get("subsample", 1) == 1:
+            raise ValueError("sampling_method has no effect unless subsample is under 1")
+        if given.get("device", "cpu") != "cpu":
+            from xgboost import build_info
+
+            if not build_info()["USE_CUDA"]:
+                raise ValueError("This is XGBoost's CPU build. For a GPU, replace the package xgboost-cpu with xgboost")
+        return self
 
 
 def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     import xgboost
 
     settings = params.native() | {"objective": "binary:logistic", "nthread": job.threads, "seed": job.seed}
-    shared = {"max_bin": params.max_bin, "nthread": job.threads}
-    data = xgboost.QuantileDMatrix(np.ascontiguousarray(train.x), train.y, base_margin=train.offset, **shared)
+    x, dart = np.ascontiguousarray(train.x), settings.get("booster") == "dart"
+    if dart:
+        settings["base_score"] = 0.5  # Dart subtracts this logit from every tree, even when it is given a margin.
+    data: xgboost.DMatrix
+    if settings.get("tree_method") in ("exact", "approx"):
+        data = xgboost.DMatrix(x, train.y, base_margin=train.offset, nthread=job.threads)
+    else:
+        data = xgboost.QuantileDMatrix(
+            x, train.y, base_margin=train.offset, max_bin=params.max_bin, nthread=job.threads
+        )
+    if settings.get("tree_method") == "exact":
+        del settings["max_bin"]
     watched = xgboost.DMatrix(np.ascontiguousarray(stop.x), stop.y, base_margin=stop.offset, nthread=job.threads)
-    stopping = xgboost.callback.EarlyStopping(rounds=params.patience, save_best=True)
+    # Dart rescales earlier trees as it goes, so no earlier round can be gone back to.
+    stopping = xgboost.callback.EarlyStopping(rounds=params.patience, save_best=not dart)
     booster = xgboost.train(
         settings, data, params.rounds, evals=[(watched, "tune")], callbacks=[stopping], verbose_eval=False
     )
