@@ -1,64 +1,156 @@
-"""Giving each answer its one role. Nothing here looks at a label."""
+"""Giving each answer its one role, from its ids. Labels matter only to the search for copies."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
+from pydantic import Field, model_validator
 
 from pipeline.compiled import Array
+from pipeline.config.params import Settings
+from pipeline.data.identities import Identities, uniform
+from pipeline.data.log import Log
 from pipeline.errors import UserError
 
 TRAIN, TUNE, HOLDOUT = 0, 1, 2
 SPLIT = "split.parquet"
-By = Literal["row", "student", "time"]
+COLUMNS = ("student", "question", "correct", "option")
+By = Literal["row", "student", "time", "question"]
+# A part's size is left to chance, so that no role depends on other ids, unless it strays beyond this factor.
+_SLACK = 1.5
+_NOUNS = {"row": "answers", "student": "students", "question": "questions"}
 
 
-def split_log(answers: pl.DataFrame, by: By, *, tune: float, holdout: float, seed: int, forecast: bool) -> pl.DataFrame:
-    """Each row's `role`, and its `draw`: a uniform number in [0, 1) that is independent of the role.
+class SplitSettings(Settings):
+    """How labelled rows are divided."""
 
-    A student's rows share their draw when the split is by student or the protocol is forecast.
+    by: By | None = None
+    """What is kept together. The default is `row` under completion and `student` under forecast."""
+    tune: float = Field(0.1, gt=0, lt=1)
+    """The share that stops, calibrates and chooses models."""
+    holdout: float = Field(0.1, gt=0, lt=1)
+    """The share that is only reported on."""
+    seed: int = Field(0, ge=0)
+    """Seeds the roles, blocks and folds."""
+    folds: int = Field(5, ge=1)
+    """How many folds of the train rows each model is bagged over."""
+    blocks: int | None = Field(None, ge=2, le=100)
+    """How many blocks the train rows are cross-fitted in. The default depends on `crossfit`."""
+    max_rows: int = Field(1_000_000, ge=1)
+    """The most train rows that get features. Statistics still come from every row."""
+    crossfit: Literal["kfold", "ordered"] | None = None
+    """Whether a block's features come from all other blocks, or only from those after it."""
+
+    @model_validator(mode="after")
+    def _leaves_train(self) -> Self:
+        if self.tune + self.holdout >= 1:
+            raise ValueError("`tune` and `holdout` leave no rows to train on")
+        return self
+
+    def resolved_by(self, protocol: str) -> By:
+        """`by`, with its default filled in."""
+        return self.by or ("student" if protocol == "forecast" else "row")
+
+    def refusal(self, protocol: str, timed: bool) -> str | None:
+        """Why a log cannot be split in this way, if it cannot."""
+        if self.by == "row" and protocol == "forecast":
+            return "A split by row would train on a student's later answers. Use student or time."
+        if self.by == "time" and not timed:
+            return "The log has no time column. Set `data.columns.time`, or split by student."
+        return None
+
+
+@dataclass(frozen=True)
+class Split:
+    """`frame` lines up with the log, and `notes` are sentences for the user.
+
+    Its columns are `role`; `draw`, a uniform number in [0, 1) that is independent of the role, from which blocks and
+    folds are cut; and `unit`, the student's code, or the first code among their copies. A unit's rows share their draw
+    when the split is by student or the protocol is forecast.
     """
-    roles, draws = np.random.default_rng(seed).spawn(2)
-    student = answers["student"].rle_id().to_numpy()
-    students = int(student[-1]) + 1
-    if by == "time":
-        role = _by_time(answers["time"], tune, holdout)
-    elif by == "student":
-        role = _dealt(students, "students", tune, holdout, roles)[student]
+
+    frame: pl.DataFrame
+    notes: list[str]
+
+
+def split_log(log: Log, settings: SplitSettings, protocol: str, held_out: Array | None = None) -> Split:
+    """Divide the log. Cross-validation gives the holdout as the mask `held_out`, and tune is cut from the rest."""
+    if refusal := settings.refusal(protocol, "time" in log.answers):
+        raise UserError(refusal)
+    by, ids = settings.resolved_by(protocol), Identities(log)
+    if held_out is not None:
+        role = _around(held_out, ids, settings, _dealt_by(settings, protocol))
+    elif by == "time":
+        role = _by_time(log.answers["time"], settings)
     else:
-        role = _dealt(answers.height, "answers", tune, holdout, roles)
-    if by == "student" or forecast:
-        draw = draws.random(students, np.float32)[student]
-    else:
-        draw = draws.random(answers.height, np.float32)
-    return pl.DataFrame({"role": role, "draw": draw})
+        hashes, place = ids.of(by)
+        role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout)[place]
+    hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")
+    draw = (np.floor(uniform(hashes, settings.seed, "draw") * 2**24) / 2**24).astype(np.float32)[place]
+    return Split(pl.DataFrame({"role": role, "draw": draw, "unit": ids.unit}), [])
+
+
+def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> Array:
+    """Each row's cross-validation fold, from 0. The folds hold equal numbers of whatever the split keeps together."""
+    by = _dealt_by(settings, protocol)
+    hashes, place = Identities(log).of(by)
+    if len(hashes) < folds:
+        raise UserError(f"The log has {len(hashes)} {_NOUNS[by]}: too few for {folds} folds.")
+    fold = np.empty(len(hashes), np.int32)
+    fold[np.argsort(uniform(hashes, settings.seed, "fold"))] = np.arange(len(hashes)) * folds // len(hashes)
+    return np.asarray(fold[place])
 
 
 def load_split(folder: Path) -> pl.DataFrame:
     return pl.read_parquet(folder / SPLIT, glob=False).rechunk()
 
 
-def _sizes(units: int, name: str, tune: float, holdout: float) -> list[int]:
-    held = [max(1, round(units * share)) for share in (tune, holdout)]
+def _dealt_by(settings: SplitSettings, protocol: str) -> By:
+    """Times cannot be dealt into folds, so the protocol's default stands in for them."""
+    return (SplitSettings() if settings.by == "time" else settings).resolved_by(protocol)
+
+
+def _around(held_out: Array, ids: Identities, settings: SplitSettings, by: By) -> Array:
+    hashes, place = ids.of(by)
+    rest = np.zeros(len(hashes), bool)
+    rest[place[~held_out]] = True
+    role = np.zeros(len(hashes), np.int8)
+    role[rest] = _dealt(uniform(hashes[rest], settings.seed, "role"), _NOUNS[by], settings.tune, 0)
+    return np.where(held_out, np.int8(HOLDOUT), role[place])
+
+
+def _sizes(units: int, noun: str, tune: float, holdout: float) -> list[int]:
+    held = [max(1, round(units * share)) if share else 0 for share in (tune, holdout)]
     if sum(held) >= units:
-        raise UserError(f"The log has {units} {name}: too few to set some aside for tuning and for the holdout.")
+        raise UserError(f"The log has {units} {noun}: too few to set some aside for tuning and for the holdout.")
     return [units - sum(held), *held]
 
 
-def _dealt(units: int, name: str, tune: float, holdout: float, random: np.random.Generator) -> Array:
-    roles = np.repeat(np.array([TRAIN, TUNE, HOLDOUT], np.int8), _sizes(units, name, tune, holdout))
-    random.shuffle(roles)
-    return roles
+def _dealt(lots: Array, noun: str, tune: float, holdout: float) -> Array:
+    """The lowest lots are held out and the highest tune, so that neither part depends on the other's share."""
+    train, tuned, held = _sizes(len(lots), noun, tune, holdout)
+    role = np.zeros(len(lots), np.int8)
+    role[_lowest(lots, holdout, held, train // 4)] = HOLDOUT
+    role[_lowest(np.where(role == HOLDOUT, 2, 1 - lots), tune, tuned, train // 4)] = TUNE
+    return role
 
 
-def _by_time(time: pl.Series, tune: float, holdout: float) -> Array:
+def _lowest(lots: Array, share: float, size: int, spare: int) -> Array:
+    """The places of the lots under `share`, or of the lowest few if those are far from `size` in number."""
+    under = np.flatnonzero(lots < share)
+    count = int(np.clip(len(under), np.ceil(size / _SLACK), min(size * _SLACK, size + spare)))
+    return under if count == len(under) else np.argpartition(lots, count - 1)[:count]
+
+
+def _by_time(time: pl.Series, settings: SplitSettings) -> Array:
     """The latest answers are held out. Those with no time count as the latest, since that is where the log has them."""
     seconds = time.fill_null(np.inf).to_numpy()
     moments, counts = np.unique(seconds, return_counts=True)
     if len(moments) < 3:
         raise UserError(f"A split by time needs three different times, and the log has {len(moments)}.")
-    train, tuned, _ = _sizes(len(seconds), "answers", tune, holdout)
+    train, tuned, _ = _sizes(len(seconds), "answers", settings.tune, settings.holdout)
     before = np.cumsum(counts) - counts
     first, second = (int(np.abs(before - target).argmin()) for target in (train, train + tuned))
     first = min(max(first, 1), len(moments) - 2)

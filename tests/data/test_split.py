@@ -2,23 +2,72 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.data.split import HOLDOUT, TRAIN, TUNE, load_split, split_log
+from pipeline.data.catalog import Catalog
+from pipeline.data.log import Log
+from pipeline.data.split import HOLDOUT, TRAIN, TUNE, SplitSettings, deal_folds, load_split, split_log
 from pipeline.errors import UserError
 from pipeline.planning import run_project
 
-CLASS = pl.DataFrame({"student": np.repeat(np.arange(30), 20), "time": np.tile(np.arange(20.0) // 3, 30)})
+
+def coin_flips(students, questions, seed=0):
+    return pl.DataFrame(
+        {
+            "student": np.repeat(np.arange(students), questions),
+            "question": np.tile(np.arange(questions), students),
+            "correct": np.random.default_rng(seed).integers(2, size=students * questions, dtype=np.int8),
+        }
+    )
 
 
-def split(by, answers=CLASS, seed=0, forecast=False):
-    return answers.hstack(split_log(answers, by, tune=0.1, holdout=0.1, seed=seed, forecast=forecast))
+def log_of(answers):
+    """Ids are coded by rank, as the reader codes them. `answers` is sorted by student."""
+    names = ("student", "question")
+    ids = {name: answers[name].unique().sort().cast(pl.String) for name in names}
+    coded = answers.with_columns((pl.col(names).rank("dense") - 1).cast(pl.Int32))
+    nothing = np.empty(0, np.int32)
+    return Log(coded, Catalog(ids, nothing, nothing, nothing, nothing, pl.Series([], dtype=pl.String), False))
 
 
-@pytest.mark.parametrize("by", ["row", "student"])
-def test_shares_are_exact_and_seeded(by):
-    rows = split(by)
-    assert np.bincount(rows["role"]).tolist() == [480, 60, 60]
-    assert rows.equals(split(by))
-    assert not rows["role"].equals(split(by, seed=1)["role"])
+CLASS = coin_flips(30, 20).with_columns(time=pl.col("question") // 3 * 1.0)
+
+
+def split(by, answers=CLASS, forecast=False, held_out=None, **settings):
+    protocol = "forecast" if forecast else "completion"
+    return answers.hstack(split_log(log_of(answers), SplitSettings(by=by, **settings), protocol, held_out).frame)
+
+
+@pytest.mark.parametrize("students", [3, 4, 7, 12, 30, 100])
+def test_small_logs_get_parts_of_a_sensible_size(students):
+    aim = max(1, round(students / 10))
+    for seed in range(20):
+        train, *held = np.bincount(split("student", coin_flips(students, 1), seed=seed)["role"])
+        assert train >= students / 3
+        assert all(aim / 1.5 <= size <= aim * 1.5 for size in held)
+
+
+@pytest.mark.parametrize("by", ["row", "student", "question"])
+def test_roles_and_draws_survive_added_data(by):
+    grown = coin_flips(400, 400)
+    before = split(by, grown.filter(pl.col("student") % 4 > 0, pl.col("question") % 4 > 0))
+    after = split(by, grown).join(before, on=["student", "question"], how="semi", maintain_order="left")
+    assert after.select("role", "draw").equals(before.select("role", "draw"))
+    assert not after["role"].equals(split(by, before.select(grown.columns), seed=1)["role"])
+
+
+def test_whole_questions_are_held_out():
+    rows = split("question")
+    assert rows.n_unique(["question", "role"]) == 20
+    assert set(rows["role"]) == {TRAIN, TUNE, HOLDOUT}
+
+
+@pytest.mark.parametrize(("by", "units"), [("student", 30), ("question", 20), ("row", 600)])
+def test_each_fold_can_be_held_out_in_turn(by, units):
+    fold = deal_folds(log_of(CLASS), SplitSettings(by=by), "completion", 5)
+    rows = split(by, held_out=fold == 2).with_row_index("row").with_columns(fold=fold)
+    assert np.bincount(fold).tolist() == [120] * 5
+    assert rows.n_unique([by, "fold", "role"]) == units
+    assert ((rows["role"] == HOLDOUT) == (rows["fold"] == 2)).all()
+    assert 0 < (rows["role"] == TUNE).sum() < 80
 
 
 def test_students_are_kept_together():
@@ -28,7 +77,7 @@ def test_students_are_kept_together():
 
 
 def test_draws_are_uniform_within_each_role():
-    rows = split("row", pl.DataFrame({"student": np.arange(50_000)}))
+    rows = split("row", coin_flips(2500, 20))
     for role in (TRAIN, TUNE, HOLDOUT):
         draws = rows.filter(role=role)["draw"]
         assert np.histogram(draws, 4, (0, 1))[0] / len(draws) == pytest.approx([0.25] * 4, abs=0.03)
