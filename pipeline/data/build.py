@@ -11,9 +11,10 @@ from pipeline.data import wide
 from pipeline.data.attributes import by_code, fill, join_details, usual
 from pipeline.data.catalog import Catalog
 from pipeline.data.coding import code_tables, labels_in, natural_order, subjects_in, tag_arrays
-from pipeline.data.layout import Layout
+from pipeline.data.layout import ColumnMap
 from pipeline.data.log import Log, save_log
-from pipeline.data.parsing import Parser, Table
+from pipeline.data.parsing import INPUT, Parser, Table
+from pipeline.data.questions import by_question, read_vectors, take_text
 from pipeline.data.repairs import grade, sort_without_duplicates
 from pipeline.data.roles import DEMOGRAPHIC, IDENTIFIED_BY
 from pipeline.data.rows import RowReader
@@ -21,8 +22,8 @@ from pipeline.data.settings import Reading
 from pipeline.data.subjects import Tree, read_tree
 from pipeline.errors import UserError
 from pipeline.files import write_json
-from pipeline.tables.archives import Source
 from pipeline.tables.cells import Cells
+from pipeline.tables.frames import Origin
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE, read_table
 from pipeline.tables.time_formats import ELAPSED
@@ -34,9 +35,13 @@ _OWNERS = {"questions": "question", "students": "student"}
 
 @dataclass(frozen=True)
 class Built:
+    """If traced, `positions` has each input row's place in the log: null if it was dropped, and for a merged
+    duplicate that of the row kept. A sheet or a file of sequences has an input row for each cell."""
+
     log: Log
     reader: RowReader
     notes: Notes
+    positions: pl.Series | None = None
 
     def counts(self) -> dict[str, int]:
         sizes = {f"{name}s": self.log.catalog.size(name) for name in ("student", "question", "subject", "option")}
@@ -48,28 +53,43 @@ class Built:
         write_json(folder / "notes.json", {"counts": self.counts(), "notes": self.notes})
 
 
-def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -> Built:
+def build_log(sources: Mapping[str, Origin], layout: ColumnMap, reading: Reading, *, trace: bool = False) -> Built:
     parser = Parser(reading)
     notes = parser.notes
-    tables = {name: _parse(name, sources[name], layout, parser) for name in layout.tables if name != "subjects"}
+    tables, size = {}, 0
+    for name in [name for name in layout.tables if name not in ("subjects", "vectors")]:
+        cells, roles = _cells(name, sources[name], layout, parser)
+        if trace and name == "answers":
+            cells, size = replace(cells, frame=cells.frame.with_row_index(INPUT)), cells.frame.height
+        tables[name] = parser.parse(cells if name == "details" else _without_footers(name, cells, roles, notes), roles)
+    del cells
+    if roles := layout.tables.get("vectors", {}):
+        cells = _read(sources["vectors"], roles, reading, list(roles.values()))
+        tables["vectors"] = parser.parse(cells, roles)
+        vectors = read_vectors(cells, [name for name in cells.frame.columns if name not in (LINE, *roles.values())])
     tree = Tree()
-    if roles := layout.tables.get("subjects"):
+    if roles := layout.tables.get("subjects", {}):
         tree = read_tree(_read(sources["subjects"], roles, reading), roles, notes)
     ids = _code(list(tables.values()))
     answers = tables["answers"]
     nameless = answers.frame["student"].is_null() | answers.frame["question"].is_null()
     answers.drop(nameless, notes, "Rows with no student or question, dropped")
+    text = take_text([tables[name] for name in ("questions", "answers") if name in tables], len(ids["question"]))
     stored = {"details": join_details(answers, tables.pop("details"), notes)} if "details" in tables else {}
     owners = {column: _owner(tables, name, column, notes) for name, column in _OWNERS.items()}
     _inherit(answers, owners["question"], "question", ["key"], notes)
     _grade(answers, sources["answers"], notes)
-    sort_without_duplicates(answers, layout.file_order, notes)
+    sort_without_duplicates(answers, layout.file_order, layout.signals, notes)
     if "tags" in ids:
         ids["tags"] = _recode_tags([answers, owners["question"]])
     _inherit(answers, owners["question"], "question", ["tags"], notes, rest=True)
     _inherit(answers, owners["student"], "student", list(DEMOGRAPHIC), notes, rest=True)
     calendar = parser.formats.get("time", ELAPSED) != ELAPSED
     catalog = _catalog(ids, owners["question"].frame, tree, calendar)
+    catalog = replace(catalog, timezone=reading.timezone, signals=layout.signals, keys=layout.keys, question_text=text)
+    if "vectors" in tables:
+        placed = by_question(vectors, tables["vectors"].frame["question"], catalog.size("question"))
+        catalog = replace(catalog, question_vectors=placed)
     if tree.lines and "tags" in ids:
         _note_unlisted(answers.frame, ids["tags"], tree, notes)
     _note_lookalikes(answers.frame, catalog, notes)
@@ -78,10 +98,19 @@ def build_log(sources: Mapping[str, Source], layout: Layout, reading: Reading) -
         # Nothing else can tell a stored answer that is given again, at scoring time, from a repeat attempt.
         rows = rows.with_columns(answers.frame["answer_id"].cast(pl.String))
     stored |= {column: owner.frame for column, owner in owners.items()}
-    return Built(Log(rows, catalog), RowReader.after(rows, catalog, layout, parser, stored), notes)
+    reader = RowReader.after(rows, catalog, layout, parser, stored)
+    return Built(Log(rows, catalog), reader, notes, _positions(answers, size) if trace else None)
 
 
-def _read(source: Source, roles: Mapping[str, str], reading: Reading, expected: Sequence[str] | None = None) -> Cells:
+def _positions(answers: Table, size: int) -> pl.Series:
+    places = np.full(size, -1, np.int64)
+    places[answers.frame[INPUT].to_numpy()] = np.arange(answers.frame.height)
+    for pairs in reversed(answers.merged):
+        places[pairs[INPUT].to_numpy()] = places[pairs["kept"].to_numpy()]
+    return pl.Series("position", places).replace(-1, None)
+
+
+def _read(source: Origin, roles: Mapping[str, str], reading: Reading, expected: Sequence[str] | None = None) -> Cells:
     """The columns of `roles`, or every column if the header is to be found by `expected`."""
     frame = read_table(
         source,
@@ -94,7 +123,7 @@ def _read(source: Source, roles: Mapping[str, str], reading: Reading, expected: 
     return Cells(frame, source, reading.decimal)
 
 
-def _parse(name: str, source: Source, layout: Layout, parser: Parser) -> Table:
+def _cells(name: str, source: Origin, layout: ColumnMap, parser: Parser) -> tuple[Cells, dict[str, str]]:
     roles, reading = layout.tables[name], parser.reading
     if reading.wide and name == "answers":
         cells = wide.lengthen(_read(source, roles, reading, reading.wide), reading.wide, roles, parser.notes)
@@ -104,9 +133,7 @@ def _parse(name: str, source: Source, layout: Layout, parser: Parser) -> Table:
         )
     else:
         cells = _read(source, roles, reading)
-    if name != "details":
-        cells = _without_footers(name, cells, roles, parser.notes)
-    return parser.parse(cells, roles)
+    return cells, roles
 
 
 def _without_footers(name: str, cells: Cells, roles: Mapping[str, str], notes: Notes) -> Cells:
@@ -162,7 +189,7 @@ def _inherit(answers: Table, owner: Table, by: str, learned: list[str], notes: N
         notes.add(f"Empty {name} cells filled with the {by}'s usual value", rows[LINE].filter(filled))
 
 
-def _grade(answers: Table, source: Source, notes: Notes) -> None:
+def _grade(answers: Table, source: Origin, notes: Notes) -> None:
     if {"option", "key"} <= set(answers.frame.columns):
         answers.frame, clash = grade(answers.frame)
         notes.add("Results that contradict the key, kept with the option blanked", answers.frame[LINE].filter(clash))

@@ -21,6 +21,11 @@ class Catalog:
         parents: Each subject's parent code, or -1 for a root.
         subject_names: Each subject's name, or its id where it has none.
         calendar: Whether `time` is seconds since 1970 in UTC, rather than elapsed seconds.
+        timezone: Where the students are, for local hours and days.
+        signals: The columns that are known only after the answer, such as its response time.
+        keys: The columns of ids that the user declared.
+        question_text: Each question's wording, null where unknown, or None if the data has none.
+        question_vectors: The user's own Float32 row for each question, NaN where unknown, or None.
     """
 
     ids: Mapping[str, pl.Series]
@@ -30,6 +35,11 @@ class Catalog:
     parents: Array
     subject_names: pl.Series
     calendar: bool
+    timezone: str = "UTC"
+    signals: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    question_text: pl.Series | None = None
+    question_vectors: Array | None = None
 
     def size(self, column: str) -> int:
         """How many codes `column` has: 0 if the log lacks it."""

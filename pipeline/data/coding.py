@@ -42,7 +42,8 @@ def labels_in(tables: Sequence[Table]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for table in tables:
         for column, labels in table.labels.items():
-            found.setdefault(vocabulary_of(column), set()).update(filter(None, labels))
+            if column != "text":
+                found.setdefault(vocabulary_of(column), set()).update(filter(None, labels))
     return found
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
 
-from pipeline.data.layout import find_layout, read_headers
+from pipeline.data.layout import map_columns, read_headers
 from pipeline.data.roles import LOCAL_NAMES, OPTIONAL_ROLES, USUAL_NAMES
 from pipeline.data.settings import DataSettings
-from pipeline.tables.archives import Source
+from pipeline.tables.frames import Origin
 from pipeline.tables.headers import Header, MissingColumns, find_column, read_header, simplify
 from pipeline.tables.time_formats import ELAPSED, sample_format
 
@@ -23,7 +23,7 @@ _ANSWER_CELLS = (
 )
 
 
-def guess_reading(tables: Mapping[str, Source], settings: DataSettings) -> DataSettings:
+def guess_reading(tables: Mapping[str, Origin], settings: DataSettings) -> DataSettings:
     """`settings` with the questions of a wide sheet, or with columns set aside whose cells do not suit their name."""
     try:
         headers = read_headers(tables, settings)
@@ -34,7 +34,7 @@ def guess_reading(tables: Mapping[str, Source], settings: DataSettings) -> DataS
             raise
         settings = settings.model_copy(update={"wide": questions})
         headers = read_headers(tables, settings)
-    roles = find_layout(headers, settings, forecast=False, demographics=True).tables["answers"]
+    roles = map_columns(headers, settings, forecast=False, demographics=True).tables["answers"]
     header = headers["answers"]
     cells = {role: _filled(header, name) for role, name in roles.items() if name in header.names}
     changes: dict[str, str | None] = dict.fromkeys(_unsuited(cells, roles, header))

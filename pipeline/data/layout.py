@@ -15,35 +15,43 @@ from pipeline.data.roles import (
 )
 from pipeline.data.settings import Reading
 from pipeline.errors import UserError
-from pipeline.tables.archives import Source
+from pipeline.tables.frames import Origin
 from pipeline.tables.headers import Expected, Header, MissingColumns, describe_missing, find_column, read_header
 from pipeline.tables.time_formats import ELAPSED, sample_format
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnMap:
     """`tables` maps each table that is read to its roles and declared columns, and those to their headers."""
 
     tables: dict[str, dict[str, str]]
     columns: tuple[str, ...]
     file_order: bool
     calendar: bool
+    keys: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> bool:
+        """Whether questions have text or vectors."""
+        return "vectors" in self.tables or any("text" in roles for roles in self.tables.values())
 
 
-def read_headers(sources: Mapping[str, Source], reading: Reading, *, simulated: bool = False) -> dict[str, Header]:
+def read_headers(sources: Mapping[str, Origin], reading: Reading, *, simulated: bool = False) -> dict[str, Header]:
     """With `simulated`, the tables that are not given are the simulator's, which may not exist yet."""
     made = {table: Header(names, [], "text") for table, names in HEADERS.items() if simulated}
     return made | {table: _header(table, source, reading) for table, source in sources.items()}
 
 
-def find_layout(headers: Mapping[str, Header], reading: Reading, *, forecast: bool, demographics: bool) -> Layout:
+def map_columns(headers: Mapping[str, Header], reading: Reading, *, forecast: bool, demographics: bool) -> ColumnMap:
     tables = {table: _roles(table, header.names, reading) for table, header in headers.items()}
     _check_mapped(tables, headers, reading)
     if reading.wide and "questions" in tables and find_column(headers["questions"].names, reading.wide[-1]):
         tables["questions"] = {"key": "key"}
     if reading.wide:
         tables["answers"] |= _wide_roles(tables, headers["answers"])
-    for name in (*reading.keys, *reading.features):
+    for name in reading.declared:
         _declare(name, tables, headers)
     if not demographics:
         tables = {table: _impersonal(table, roles) for table, roles in tables.items()}
@@ -54,8 +62,10 @@ def find_layout(headers: Mapping[str, Header], reading: Reading, *, forecast: bo
     file_order = wants_file_order or (forecast and not present & {"time", "order"})
     implied = {"step": True, "correct": True, "order": file_order, "tags": "subjects" in present}
     present |= {name for name, holds in implied.items() if holds}
-    columns = tuple(name for name in (*CANONICAL, *reading.keys, *reading.features) if name in present)
-    return Layout(tables, columns, file_order, _calendar(tables, headers, reading))
+    columns = tuple(name for name in (*CANONICAL, *reading.declared) if name in present)
+    declared = (reading.keys, reading.features, reading.signals)
+    kinds = (tuple(name for name in names if name in present) for names in declared)
+    return ColumnMap(tables, columns, file_order, _calendar(tables, headers, reading), *kinds)
 
 
 def key_row(names: Sequence[str]) -> list[bool]:
@@ -76,7 +86,7 @@ def _required(table: str, reading: Reading) -> list[str]:
     return [IDENTIFIED_BY[table]] if table != "answers" else ["student"] if reading.wide else ["student", "question"]
 
 
-def _header(table: str, source: Source, reading: Reading) -> Header:
+def _header(table: str, source: Origin, reading: Reading) -> Header:
     expected: Expected = [_choices(table, role, reading) or [role] for role in _required(table, reading)]
     if table == "answers" and reading.wide:
         expected = reading.wide
@@ -91,7 +101,7 @@ def _header(table: str, source: Source, reading: Reading) -> Header:
 def _roles(table: str, names: list[str], reading: Reading) -> dict[str, str]:
     """Each header plays one role at most, and one that the settings name is kept for that use."""
     claims: dict[str, str] = {header: role for role, header in reading.columns.items() if header}
-    claims |= dict.fromkeys([*reading.keys, *reading.features, *reading.wide], "")
+    claims |= dict.fromkeys([*reading.declared, *reading.wide], "")
     claimed = {find_column(names, header): role for header, role in claims.items()}
     roles: dict[str, str] = {}
     own = (*_required(table, reading), *OPTIONAL_ROLES[table])
@@ -107,7 +117,7 @@ def _check_mapped(tables: Mapping[str, dict[str, str]], headers: Mapping[str, He
     for role, header in reading.columns.items():
         found = any(role in roles for roles in tables.values())
         if header and not found and (role, header) != ("order", FILE_ORDER):
-            if list(reading.columns.values()).count(header) > 1 or header in (*reading.keys, *reading.features):
+            if list(reading.columns.values()).count(header) > 1 or header in reading.declared:
                 raise UserError(f"The column '{header}' is given more than one role.")
             raise UserError(describe_missing(f"`columns.{role}`: the data", header, _all_names(headers)))
 
@@ -124,7 +134,7 @@ def _wide_roles(tables: Mapping[str, dict[str, str]], sheet: Header) -> dict[str
 
 def _declare(name: str, tables: Mapping[str, dict[str, str]], headers: Mapping[str, Header]) -> None:
     for table, roles in tables.items():
-        if table != "subjects" and (header := find_column(headers[table].names, name)):
+        if table not in ("subjects", "vectors") and (header := find_column(headers[table].names, name)):
             roles[name] = header
             return
     raise UserError(describe_missing("The data", name, _all_names(headers)))

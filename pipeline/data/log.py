@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.catalog import Catalog
+from pipeline.data.coding import vocabulary_of
+from pipeline.data.parsing import JOINER
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 
 ANSWERS = "answers.parquet"
 RESULTS = ("student", "question", "correct", "option", "key")
-VERSION = 1
+VERSION = 2
 _ARRAYS = ("tag_starts", "tag_subjects", "question_tags", "parents")
 
 
@@ -25,9 +27,26 @@ class Log:
     catalog: Catalog
 
 
+def decoded(log: Log) -> pl.DataFrame:
+    """The answers under the user's own ids, with `subjects` as lists, and dates as datetimes in the log's zone."""
+    catalog, columns = log.catalog, log.answers.to_dict()
+    for name, column in columns.items():
+        if name == "tags":
+            columns[name] = catalog.ids[name].str.split(JOINER).gather(column)
+        elif vocabulary_of(name) in catalog.ids:
+            columns[name] = catalog.ids[vocabulary_of(name)].gather(column)
+        elif name == "birth" or (name == "time" and catalog.calendar):
+            stamps = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+            columns[name] = stamps.dt.date() if name == "birth" else stamps.dt.convert_time_zone(catalog.timezone)
+    if catalog.question_text is not None:
+        columns["question_text"] = catalog.question_text.gather(log.answers["question"])
+    return pl.DataFrame(columns).rename({"tags": "subjects"}, strict=False)
+
+
 def load_log(folder: Path, columns: Collection[str] | None = None) -> Log:
     """The whole log, or those of `columns` that it has."""
-    names = [name for name in pl.read_parquet_schema(folder / ANSWERS) if columns is None or name in columns]
+    schema = pl.scan_parquet(folder / ANSWERS, glob=False).collect_schema()
+    names = [name for name in schema if columns is None or name in columns]
 
     # Column by column, so that the pieces of one are freed before the next is read.
     def read(name: str) -> pl.Series:
@@ -38,13 +57,18 @@ def load_log(folder: Path, columns: Collection[str] | None = None) -> Log:
 
 def load_catalog(folder: Path) -> Catalog:
     about = read_json(folder / "catalog.json")
-    if about["version"] != VERSION:
+    if about["version"] > VERSION:
         raise UserError(f"{folder} holds data in format {about['version']}, and this release reads {VERSION}. Retrain.")
     row = pl.read_parquet(folder / "catalog.parquet", glob=False)
     return Catalog(
         ids={name: row[f"ids {name}"][0].alias(name) for name in about["ids"]},
         subject_names=row["subject_names"][0],
         calendar=about["calendar"],
+        timezone=about.get("timezone", "UTC"),
+        signals=tuple(about.get("signals", ())),
+        keys=tuple(about.get("keys", ())),
+        question_text=row["question_text"][0].alias("text") if "question_text" in row else None,
+        question_vectors=np.array(row["question_vectors"][0].to_numpy()) if "question_vectors" in row else None,
         **{name: np.array(row[name][0].to_numpy()) for name in _ARRAYS},
     )
 
@@ -53,8 +77,16 @@ def save_log(log: Log, folder: Path) -> None:
     catalog = log.catalog
     lists = {f"ids {name}": ids for name, ids in catalog.ids.items()} | {"subject_names": catalog.subject_names}
     lists |= {name: pl.Series(getattr(catalog, name)) for name in _ARRAYS}
+    optional = {"question_text": catalog.question_text, "question_vectors": catalog.question_vectors}
+    lists |= {name: pl.Series(values) for name, values in optional.items() if values is not None}
     pl.DataFrame({name: values.implode() for name, values in lists.items()}).write_parquet(folder / "catalog.parquet")
-    write_json(folder / "catalog.json", {"version": VERSION, "ids": list(catalog.ids), "calendar": catalog.calendar})
+    about = {
+        "calendar": catalog.calendar,
+        "timezone": catalog.timezone,
+        "signals": catalog.signals,
+        "keys": catalog.keys,
+    }
+    write_json(folder / "catalog.json", {"version": VERSION, "ids": list(catalog.ids), **about})
     write_frame(log.answers, folder / ANSWERS)
 
 

@@ -16,15 +16,22 @@ from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
 # A subject list is coded like any other id, by a label made of its subjects.
 JOINER = "\x1f"
 _ROUNDED = r"^\d[.,]\d+E\+\d\d$"
+_VALUES = ("correct", "time", "birth", "order", "confidence", "answer_id")
+# Where a row was in the table as it was read, if that is being traced.
+INPUT = "__input__"
 _YEAR = 365.2425 * 86_400
 
 
 @dataclass
 class Table:
-    """Typed columns. A column that has `labels` holds positions in them, and a label may be repeated or None."""
+    """Typed columns. A column that has `labels` holds positions in them, and a label may be repeated or None.
+
+    `merged` pairs the `INPUT` of each duplicate that was removed with that of the row that was `kept`.
+    """
 
     frame: pl.DataFrame
     labels: dict[str, list[str | None]] = field(default_factory=dict)
+    merged: list[pl.DataFrame] = field(default_factory=list)
 
     def drop(self, rows: pl.Series, notes: Notes, what: str) -> None:
         if rows.any():
@@ -43,7 +50,7 @@ class Parser:
 
     def parse(self, cells: Cells, roles: Mapping[str, str]) -> Table:
         def read(role: str) -> tuple[list[str | None] | None, pl.Series]:
-            if role in ("correct", "time", "birth", "order", "confidence", "answer_id", *self.reading.features):
+            if role in (*_VALUES, *self.reading.features, *self.reading.signals):
                 return None, self._values(cells, role, roles)
             return self._labels(cells, role, roles[role])
 
@@ -54,15 +61,14 @@ class Parser:
         found = {"tags" if role == "subjects" else role: pair for role, pair in found.items()}
         columns = {name: column for name, (_, column) in found.items()}
         labels = {name: texts for name, (texts, _) in found.items() if texts is not None}
-        if LINE in cells.frame.columns:
-            columns[LINE] = cells.frame[LINE]
+        columns |= {name: cells.frame[name] for name in (LINE, INPUT) if name in cells.frame.columns}
         return Table(pl.DataFrame(columns), labels)
 
     def _labels(self, cells: Cells, role: str, header: str) -> tuple[list[str | None], pl.Series]:
         if role == "subjects":
             distinct, index = factorise(list_text(cells.column(header)))
             return [JOINER.join(split_list(cell)) or None for cell in distinct], index
-        optional = role in ("option", "key", "gender", "premium", "parent")
+        optional = role in ("option", "key", "gender", "premium", "parent", "text")
         distinct, index = cells.factors(header, whole=self.whole.get(role), optional=optional)
         if role in ("student", "question") and (rounded := distinct.str.contains(_ROUNDED)).any():
             remedy = "Export the file again with the ids as text."

@@ -7,7 +7,7 @@ import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
 from pipeline.data.ordering import arrange
-from pipeline.data.parsing import Table
+from pipeline.data.parsing import INPUT, Table
 from pipeline.tables.factors import dense
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
@@ -26,7 +26,7 @@ def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     return rows.with_columns(correct, rows["option"].set(clash, None) if clash.any() else rows["option"]), clash
 
 
-def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> None:
+def sort_without_duplicates(answers: Table, file_order: bool, signals: Sequence[str], notes: Notes) -> None:
     """Sort the answers and keep the first of each set of duplicates, with the subjects of them all."""
     moment = [name for name in ("time", "order") if name in answers.frame.columns and _orders(answers, name, notes)]
     has_ids = "answer_id" in answers.frame.columns
@@ -35,8 +35,8 @@ def sort_without_duplicates(answers: Table, file_order: bool, notes: Notes) -> N
     if file_order:
         place = pl.int_range(pl.len()).over("student").cast(pl.Float64)
         answers.frame = answers.frame.with_columns(order=place)
-    labels = [name for name in _LABELS if name in answers.frame.columns]
-    others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE})
+    labels = [name for name in (*_LABELS, *signals) if name in answers.frame.columns]
+    others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE, INPUT})
     # With no time or order, tied rows are repeat attempts that all stay, so their order must not give away results.
     answers.frame = arrange(answers.frame, [*others, *labels]) if moment else arrange(answers.frame, others, labels)
     before = answers.frame.height
@@ -71,7 +71,7 @@ def _orders(answers: Table, name: str, notes: Notes) -> bool:
 
 def _merge_subject_rows(answers: Table, notes: Notes) -> None:
     """With nothing else to go by, rows that differ only in subject are one answer, and equal rows are repeats."""
-    same = [name for name in answers.frame.columns if name not in ("tags", LINE)]
+    same = [name for name in answers.frame.columns if name not in ("tags", LINE, INPUT)]
     answers.frame = answers.frame.with_columns(step=pl.int_range(pl.len()).over(*same, "tags"))
     shared = answers.frame.select(pl.struct(*same, "step").is_duplicated()).to_series()
     _drop_repeats(answers, shared, [*same, "step"], notes, "that differ only in subject")
@@ -81,13 +81,16 @@ def _merge_subject_rows(answers: Table, notes: Notes) -> None:
 def _drop_repeats(answers: Table, suspects: pl.Series, identity: Sequence[str], notes: Notes, why: str) -> None:
     if not suspects.any():
         return
-    columns = dict.fromkeys([*identity, "correct", LINE, *(["tags"] if "tags" in answers.frame.columns else [])])
+    columns = dict.fromkeys([*identity, "correct", LINE, *({"tags", INPUT} & set(answers.frame.columns))])
     repeats = answers.frame.select(*columns).with_row_index(ROW).filter(suspects)
     later = repeats.filter(~pl.struct(identity).is_first_distinct())
     if later.is_empty():
         return
     if "tags" in columns:
         merge_subjects(answers, repeats, identity)
+    if INPUT in columns:
+        pairs = repeats.select(INPUT, kept=pl.col(INPUT).first().over(identity))
+        answers.merged.append(pairs.filter(pl.col(INPUT) != pl.col("kept")))
     conflicts = repeats.filter(pl.col("correct") != pl.col("correct").first().over(identity))
     notes.add(f"Duplicate answers {why}, merged", later[LINE])
     notes.add("Of those, with another result than the one kept", conflicts[LINE])

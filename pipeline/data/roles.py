@@ -4,7 +4,7 @@ from typing import Literal
 
 Role = Literal[
     "student", "question", "correct", "option", "key", "answer_id", "time", "clock", "order", "confidence", "group",
-    "quiz", "scheme", "subjects", "gender", "premium", "birth", "subject_name", "parent",
+    "quiz", "scheme", "subjects", "gender", "premium", "birth", "subject_name", "parent", "text",
 ]  # fmt: skip
 
 _USUAL = {
@@ -32,6 +32,7 @@ _USUAL = {
     "birth": "birth date_of_birth dob birth_date birthday birth_year year_of_birth",
     "subject_name": "name subject_name skill_name topic_name title label",
     "parent": "parent parent_id parent_subject parent_subject_id",
+    "text": "question_text problem_text item_text question_body problem_body question_stem stem prompt",
 }
 USUAL_NAMES = {role: tuple(names.split()) for role, names in _USUAL.items()}
 
@@ -39,11 +40,15 @@ DEMOGRAPHIC = ("gender", "premium", "birth")
 _CIRCUMSTANCES = ("time", "clock", "order", "confidence", "group", "quiz", "scheme")
 
 # The column that says what each row of a metadata table is about.
-IDENTIFIED_BY = {"details": "answer_id", "questions": "question", "students": "student", "subjects": "subjects"}
+IDENTIFIED_BY = {
+    "details": "answer_id", "questions": "question", "students": "student", "subjects": "subjects",
+    "vectors": "question",
+}  # fmt: skip
 OPTIONAL_ROLES = {
-    "answers": ("correct", "key", "answer_id", "option", *_CIRCUMSTANCES, "subjects", *DEMOGRAPHIC),
+    "answers": ("correct", "key", "answer_id", "option", *_CIRCUMSTANCES, "subjects", "text", *DEMOGRAPHIC),
     "details": _CIRCUMSTANCES,
-    "questions": ("subjects", "key"),
+    "questions": ("subjects", "key", "text"),
+    "vectors": (),
     "students": ("group", *DEMOGRAPHIC),
     "subjects": ("subject_name", "parent"),
 }
@@ -51,6 +56,8 @@ OPTIONAL_ROLES = {
 LOCAL_NAMES = {
     ("questions", "key"): ("answer", "correct", "solution"),
     ("questions", "question"): ("id",),
+    ("questions", "text"): ("text", "body", "wording", "content", "question"),
+    ("vectors", "question"): ("id", "column 1"),
     ("students", "student"): ("id", "name"),
     ("wide", "student"): ("id", "name", "full_name", "column 1"),
     ("subjects", "subjects"): ("id",),

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -11,19 +11,20 @@ import numpy as np
 import polars as pl
 
 from pipeline.config.params import Settings
-from pipeline.data.attributes import fill
+from pipeline.data.attributes import fill, usual
 from pipeline.data.catalog import Catalog
 from pipeline.data.coding import labels_in, recode, subjects_in, tag_arrays, vocabulary_of
-from pipeline.data.layout import Layout
+from pipeline.data.layout import ColumnMap
 from pipeline.data.log import load_catalog, write_frame
 from pipeline.data.parsing import Parser, Table
+from pipeline.data.questions import take_text
 from pipeline.data.repairs import grade
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.data.settings import Reading
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
-from pipeline.tables.archives import Source
 from pipeline.tables.cells import WHOLE, Cells
+from pipeline.tables.frames import InMemory, as_origin
 from pipeline.tables.headers import describe_missing, find_column
 from pipeline.tables.reading import read_table
 
@@ -32,13 +33,17 @@ _IDS = ("student", "question", "answer_id")
 
 @dataclass(frozen=True)
 class Rows:
-    """`coded` has the log's columns but `step`. `ids` has the user's own id columns, untouched. Both keep the order."""
+    """`coded` has the log's columns but `step`. `ids` has the user's own id columns, untouched. Both keep the order.
+
+    `notes` are sentences for the user, on whatever was not used or not recognised.
+    """
 
     coded: pl.DataFrame
     ids: pl.DataFrame
+    notes: list[str] = field(default_factory=list)
 
 
-class Recipe(Settings):
+class ReadingRecord(Settings):
     """How the log was read. `headers` has the choices of header for each role."""
 
     reading: Reading
@@ -56,17 +61,17 @@ class RowReader:
     """`stored` holds the attributes of each `question` and `student`, and the `details` of answers not in the log."""
 
     catalog: Catalog
-    recipe: Recipe
+    recipe: ReadingRecord
     stored: Mapping[str, pl.DataFrame]
 
     @classmethod
     def after(
-        cls, log: pl.DataFrame, catalog: Catalog, layout: Layout, parser: Parser, stored: Mapping[str, pl.DataFrame]
+        cls, log: pl.DataFrame, catalog: Catalog, layout: ColumnMap, parser: Parser, stored: Mapping[str, pl.DataFrame]
     ) -> Self:
         """The reader that goes with a log that `parser` has just read."""
         reading, own = parser.reading, layout.tables["answers"]
         headers = {role: [role] for role in ("correct", "answer_id")}
-        for table in reversed([table for table in layout.tables if table != "subjects"]):
+        for table in reversed([table for table in layout.tables if table not in ("subjects", "vectors")]):
             headers |= {role: [header, role] for role, header in layout.tables[table].items()}
         for role in own.keys() & USUAL_NAMES if reading.wide else ():
             headers[role] += USUAL_NAMES[role]
@@ -74,7 +79,7 @@ class RowReader:
         declared = [*reading.keys, *reading.features]
         joined = ["answer_id"] if set(declared) & set(layout.tables.get("details", ())) else []
         whole = {name: rule for name, ids in catalog.ids.items() if (rule := _whole_rule(ids)) is not None}
-        recipe = Recipe(
+        recipe = ReadingRecord(
             reading=reading,
             headers=headers,
             required=["student", "question", *joined, *(name for name in declared if name in own)],
@@ -89,7 +94,7 @@ class RowReader:
     @classmethod
     def load(cls, folder: Path) -> Self:
         catalog = load_catalog(folder)
-        recipe = Recipe.model_validate(read_json(folder / "reader.json"))
+        recipe = ReadingRecord.model_validate(read_json(folder / "reader.json"))
         stored = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False).rechunk() for name in recipe.stored}
         return cls(catalog, recipe, stored)
 
@@ -98,29 +103,32 @@ class RowReader:
         for name, frame in self.stored.items():
             write_frame(frame, folder / f"{name}.parquet")
 
-    def read(self, *sources: Source | pl.DataFrame) -> tuple[list[Rows], Catalog]:
+    def read(self, *sources: object) -> tuple[list[Rows], Catalog]:
         """Each source's rows, none dropped, and the catalog extended with the ids that it lacked.
 
-        An option that the log never had is null. Under `order: file`, a source with results follows the log and the
-        sources before it, and one without has no order.
+        A source is a path, or any table that `as_frame` takes. An option that the log never had is null. Under
+        `order: file`, a source with results follows the log and the sources before it, and one without has no order.
         """
         parsed = [self._parse(source) for source in sources]
         fresh = self._fresh([table for table, _ in parsed])
         rows, start = [], self.recipe.next_order
+        for table, _ in parsed:
+            table.frame = self._coded(table, fresh)
+        catalog = self._described(self._extended(fresh), [table for table, _ in parsed])
         for table, ids in parsed:
-            coded = self._complete(self._coded(table, fresh), start)
+            coded = self._complete(table.frame, start)
             rows.append(Rows(coded, ids))
             start = None if start is None else start + coded.height
-        return rows, self._extended(fresh)
+        return rows, catalog
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
         return {name: dict(zip(ids.to_list(), range(len(ids)), strict=True)) for name, ids in self.catalog.ids.items()}
 
-    def _parse(self, source: Source | pl.DataFrame) -> tuple[Table, pl.DataFrame]:
-        recipe, reading = self.recipe, self.recipe.reading
-        if isinstance(source, pl.DataFrame):
-            cells = Cells(source, "The frame", reading.decimal)
+    def _parse(self, given: object) -> tuple[Table, pl.DataFrame]:
+        recipe, reading, source = self.recipe, self.recipe.reading, as_origin(given)
+        if isinstance(source, InMemory):
+            cells = Cells(source.frame, source, reading.decimal)
         else:
             expected = [recipe.headers[role] for role in ("student", "question")]
             cells = Cells(read_table(source, expected, encoding=reading.encoding), source, reading.decimal)
@@ -157,6 +165,8 @@ class RowReader:
     def _coded(self, table: Table, fresh: Mapping[str, dict[str, int]]) -> pl.DataFrame:
         columns = table.frame.to_dict()
         for column, labels in table.labels.items():
+            if column == "text":
+                continue
             known, new = self._codes[vocabulary_of(column)], fresh.get(column, {})
             columns[column] = recode(
                 table, column, [known.get(label, new.get(label)) if label else None for label in labels]
@@ -189,6 +199,22 @@ class RowReader:
                 for name, dtype in self.recipe.dtypes.items()
             }
         )
+
+    def _described(self, catalog: Catalog, tables: list[Table]) -> Catalog:
+        """Questions that had no text, and new questions' subjects, take them from the rows."""
+        size, known = catalog.size("question"), self.catalog.size("question")
+        if size == known and catalog.question_text is None:
+            return catalog
+        text, vectors, tags = catalog.question_text, catalog.question_vectors, catalog.question_tags
+        if text is not None:
+            text, given = text.extend_constant(None, size - known), take_text(tables, size)
+            text = text if given is None else text.fill_null(given)
+        if vectors is not None and size > known:
+            vectors = np.pad(vectors, ((0, size - known), (0, 0)), constant_values=np.nan)
+        tagged = [table.frame.select("question", "tags") for table in tables if "tags" in table.frame]
+        if tagged and size > known:
+            tags = np.append(tags[:known], usual(pl.concat(tagged), "question", "tags", size)[known:].fill_null(-1))
+        return replace(catalog, question_text=text, question_vectors=vectors, question_tags=tags)
 
     def _extended(self, fresh: Mapping[str, dict[str, int]]) -> Catalog:
         old = self.catalog

@@ -33,6 +33,9 @@ class Reading(Settings):
     """Headers of other columns of ids, from any table, to use as encoding keys."""
     features: list[str] = Field(default_factory=list)
     """Headers of other columns of numbers, from any table, to give to the models. Rows to predict must have them."""
+    signals: list[str] = Field(default_factory=list)
+    """Headers of numbers that are known only after the answer, such as its response time or the hints used. They are
+    hidden wherever the result is, and rows to predict need not have them."""
     wide: list[str] = Field(default_factory=list)
     """For a sheet with a row per student: the headers that are questions."""
     pass_mark: float | None = None
@@ -47,6 +50,11 @@ class Reading(Settings):
     """The decimal mark, if the cells cannot tell."""
     encoding: str | None = None
     """The encoding of text that is not UTF-8 or UTF-16, such as `cp1251`. The default is Windows-1252."""
+
+    @property
+    def declared(self) -> list[str]:
+        """The columns that the log has beyond its own."""
+        return [*self.keys, *self.features, *self.signals]
 
     @field_validator("timezone")
     @classmethod
@@ -66,12 +74,12 @@ class Reading(Settings):
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
-        declared = [*self.keys, *self.features]
+        declared = self.declared
         for name in declared:
-            if name in CANONICAL or name in USUAL_NAMES or name in ("role", "draw", "subject"):
+            if name in CANONICAL or name in USUAL_NAMES or name in ("role", "draw", "subject", "row", "wanted"):
                 raise ValueError(f"'{name}' is a built-in column. Map it under `columns`, or rename it in the file")
             if declared.count(name) > 1:
-                raise ValueError(f"'{name}' is declared twice in `keys` and `features`")
+                raise ValueError(f"'{name}' is declared twice in `keys`, `features` and `signals`")
         return self
 
 
@@ -90,6 +98,8 @@ class DataSettings(Reading):
     """A table of each subject's name and parent."""
     details: str | None = None
     """A table of each answer's time, quiz and so on, joined on the answer id."""
+    vectors: str | None = None
+    """A table of question ids and your own numbers for each, such as embeddings of their text."""
     half: Literal["1_2", "3_4"] | None = None
     """Which half of the Eedi data to read. The default is 1_2 if it is there."""
     official_test: Literal["private", "public"] | None = "private"

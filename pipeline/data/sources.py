@@ -11,8 +11,9 @@ from pipeline.data.settings import DataSettings
 from pipeline.engine.task import Context
 from pipeline.errors import UserError
 from pipeline.tables.archives import Source, file_of, members, open_zip
+from pipeline.tables.frames import InMemory, Origin
 
-METADATA = ("details", "questions", "students", "subjects")
+METADATA = ("details", "questions", "students", "subjects", "vectors")
 _MEMBERS = "members"
 
 
@@ -20,13 +21,17 @@ _MEMBERS = "members"
 class Sources:
     """Each table's file (`answers` and those of `METADATA`), the rows to predict, and the Eedi download if any."""
 
-    tables: dict[str, Source]
-    test: Source | None = None
+    tables: dict[str, Origin]
+    test: Origin | None = None
     download: Download | None = None
+
+    def files(self) -> dict[str, Source]:
+        """The tables that are not in memory."""
+        return {name: table for name, table in self.tables.items() if not isinstance(table, InMemory)}
 
     def consulted(self) -> set[Path]:
         """The files and folders that a plan made from these sources rests on."""
-        return {*map(file_of, self.tables.values()), *(self.download.folders() if self.download else ())}
+        return {*map(file_of, self.files().values()), *(self.download.folders() if self.download else ())}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,9 @@ class Handover:
 
 def locate(settings: DataSettings, root: Path, prefer: str = "1_2") -> Sources:
     """The files that `settings` names. Those given one by one replace the download's."""
-    tables = {name: _table(root, path) for name in (*METADATA, "test") if (path := getattr(settings, name))}
+    tables: dict[str, Origin] = {
+        name: _table(root, path) for name in (*METADATA, "test") if (path := getattr(settings, name))
+    }
     test = tables.pop("test", None)
     if settings.answers is None:
         return Sources(tables, test)
@@ -49,7 +56,7 @@ def locate(settings: DataSettings, root: Path, prefer: str = "1_2") -> Sources:
         return Sources({"answers": answers, **tables}, test)
     download = find_download(answers, settings.half, prefer)
     official = download.test(settings.official_test) if settings.official_test else None
-    return Sources(download.tables() | tables, test or official, download)
+    return Sources({**download.tables(), **tables}, test or official, download)
 
 
 def hand_over(tables: Mapping[str, Source], made_by: str = "", made: Mapping[str, str] | None = None) -> Handover:

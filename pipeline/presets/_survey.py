@@ -3,21 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from pipeline.config.params import first_fault
 from pipeline.data import eedi
-from pipeline.data.inspection import Findings, Protocol, inspect
-from pipeline.data.layout import find_layout, read_headers
+from pipeline.data.inspection import Findings, Protocol, data_settings, inspect
+from pipeline.data.layout import map_columns, read_headers
 from pipeline.data.roles import FILE_ORDER
 from pipeline.data.settings import DataSettings, Reading
 from pipeline.data.sources import Sources, locate
-from pipeline.errors import UserError
 
 _PROTOCOLS = {
     "completion": "fills in hidden answers from all the student's others; `forecast` uses only earlier ones",
@@ -52,6 +48,10 @@ class Survey:
         calendar: Whether its times are dates.
         rows: About how many answers it will have.
         students: How many students, if they were counted.
+        keys: Each declared key, and `question`, `student` or `quiz` if it is constant within that, or else None.
+        features: The declared numbers that are known before the answer.
+        signals: The declared numbers that are known only after it.
+        text: Whether questions have text or vectors.
     """
 
     header: str
@@ -61,6 +61,10 @@ class Survey:
     calendar: bool
     rows: int
     students: int | None = None
+    keys: Mapping[str, str | None] = field(default_factory=dict)
+    features: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+    text: bool = False
 
 
 def survey(request: InitRequest, half: str = "1_2", simulated: int = 100_000) -> Survey:
@@ -69,17 +73,22 @@ def survey(request: InitRequest, half: str = "1_2", simulated: int = 100_000) ->
     sources = locate(settings, Path(), half)
     if not request.answers:
         return _simulated(request, sources, settings, simulated)
-    found = inspect(sources, settings, request.protocol)
-    lines = [*_paths(request, sources), *_reading(found), *(f"# {note}" for note in found.notes)]
-    columns = frozenset(found.layout.columns)
-    header = _top(found.protocol, lines)
-    return Survey(header, "", found.protocol, columns, found.layout.calendar, found.rows, found.students)
+    return survey_of(inspect(sources, settings, request.protocol), list(_paths(request, sources)))
+
+
+def survey_of(found: Findings, paths: Sequence[str] = ()) -> Survey:
+    """`paths` are the lines of the `data:` block that say where the tables are."""
+    layout = found.layout
+    header = _top(found.protocol, [*paths, *_reading(found), *(f"# {note}" for note in found.notes)])
+    sized = Survey(header, "", found.protocol, frozenset(layout.columns), layout.calendar, found.rows, found.students)
+    keys = {key: found.scopes.get(key) for key in layout.keys}
+    return replace(sized, keys=keys, features=layout.features, signals=layout.signals, text=layout.text)
 
 
 def _simulated(request: InitRequest, sources: Sources, settings: DataSettings, answers: int) -> Survey:
     protocol = request.protocol or "completion"
     headers = read_headers(sources.tables, settings, simulated=True)
-    columns = find_layout(headers, settings, forecast=False, demographics=True).columns
+    columns = map_columns(headers, settings, forecast=False, demographics=True).columns
     lines = [
         "needs: [simulate]  # simulated data; for your own, see `chalkboost init --help`",
         *_paths(request, sources),
@@ -118,10 +127,7 @@ def _given(request: InitRequest) -> dict[str, Path]:
 
 def _settings(request: InitRequest) -> DataSettings:
     paths = {name: str(path) for name, path in _given(request).items()}
-    try:
-        return DataSettings.model_validate({**paths, "columns": request.columns, **request.reading})
-    except ValidationError as error:
-        raise UserError(first_fault(error)) from None
+    return data_settings({**paths, "columns": request.columns, **request.reading})
 
 
 def _paths(request: InitRequest, sources: Sources) -> Iterator[str]:

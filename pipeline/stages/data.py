@@ -4,29 +4,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
+
 from pipeline.config.project import Project, Stage
 from pipeline.data import eedi
-from pipeline.data.layout import Layout, find_layout, read_headers
+from pipeline.data.layout import ColumnMap, map_columns, read_headers
 from pipeline.data.settings import DataSettings, Reading
-from pipeline.data.sources import Handover, Sources, hand_over, locate, received
+from pipeline.data.sources import Sources, locate
 from pipeline.engine.room import require_room
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
+from pipeline.stages._files import Handover, hand_over, received
 from pipeline.tables.archives import size_of
+from pipeline.tables.frames import InMemory
 
 Params = DataSettings
 # Reading alone peaks at about twice the size of the files.
 _MEMORY_A_BYTE = 2
+_COLUMN_MAP = TypeAdapter(ColumnMap)
 _SIMULATED = {table: name.format(half="1_2") for table, name in eedi.FILES.items()}
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     found = _survey(project)
-    tables = {name: source for name, source in found.sources.tables.items() if name in found.layout.tables}
+    tables = {name: source for name, source in found.sources.files().items() if name in found.layout.tables}
     given = hand_over(tables, found.simulation, _SIMULATED if found.simulation else {})
     params = {
         "reading": stage.params.model_dump(mode="json", include=set(Reading.model_fields)),
-        "layout": vars(found.layout) | {"columns": list(found.layout.columns)},
+        "layout": _COLUMN_MAP.dump_python(found.layout, mode="json"),
     }
     return [Task(stage.name, entry(read), params | given.params, inputs=given.inputs, files=given.files)]
 
@@ -34,7 +39,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 def read(context: Context) -> None:
     from pipeline.data.build import build_log
 
-    layout = Layout(**context.params["layout"])
+    layout = _COLUMN_MAP.validate_python(context.params["layout"])
     sources = {name: received(context, name) for name in layout.tables}
     reading = Reading.model_validate(context.params["reading"])
     size = sum(map(size_of, sources.values()))
@@ -42,7 +47,7 @@ def read(context: Context) -> None:
     require_room("This data", remedy, memory=_MEMORY_A_BYTE * size, disk=size, folder=context.out)
     built = build_log(sources, layout, reading)
     built.save(context.out)
-    stated = {*reading.columns, *reading.keys, *reading.features}
+    stated = {*reading.columns, *reading.declared}
     guessed = [
         f"{role} is '{header}'"
         for role, header in layout.tables["answers"].items()
@@ -64,6 +69,21 @@ def has_calendar(project: Project) -> bool:
     return _survey(project).layout.calendar
 
 
+def signals(project: Project) -> tuple[str, ...]:
+    """The log's columns that are known only after the answer, other than its result."""
+    return _survey(project).layout.signals
+
+
+def has_text(project: Project) -> bool:
+    """Whether the log's questions will have text or vectors."""
+    return _survey(project).layout.text
+
+
+def column_map(project: Project) -> ColumnMap:
+    """Which columns the log will have, and which of them are declared `keys`, `features` and `signals`."""
+    return _survey(project).layout
+
+
 def is_eedi(project: Project) -> bool:
     """Whether the data is in the challenge's layout, as simulated data is."""
     found = _survey(project)
@@ -73,7 +93,7 @@ def is_eedi(project: Project) -> bool:
 def test_source(project: Project) -> Handover | None:
     """The files, inputs and params that a task needs to be handed `test`, or None if there is nothing to predict."""
     found = _survey(project)
-    if found.sources.test:
+    if found.sources.test and not isinstance(found.sources.test, InMemory):
         return hand_over({"test": found.sources.test})
     return hand_over({}, found.simulation, {"test": "test.csv"}) if found.simulation else None
 
@@ -82,7 +102,7 @@ def test_source(project: Project) -> Handover | None:
 class _Survey:
     project: Project
     sources: Sources
-    layout: Layout
+    layout: ColumnMap
     simulation: str
 
 
@@ -105,7 +125,7 @@ def _survey(project: Project) -> _Survey:
     with _pointing_at(stage, "columns"):
         headers = read_headers(sources.tables, stage.params, simulated=bool(simulations))
         forecast = project.protocol == "forecast"
-        layout = find_layout(headers, stage.params, forecast=forecast, demographics=project.demographics)
+        layout = map_columns(headers, stage.params, forecast=forecast, demographics=project.demographics)
     found = _Survey(project, sources, layout, "".join(simulations))
     _latest[:] = [found]
     return found

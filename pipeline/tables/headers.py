@@ -7,10 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pipeline.errors import UserError, nearest
 from pipeline.tables.archives import Source, open_zip, read_bytes, unpacked
+from pipeline.tables.frames import InMemory, Origin
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Expected: TypeAlias = Sequence[str | Sequence[str]]
 Row: TypeAlias = tuple[int, list[str]]
@@ -30,7 +34,7 @@ class Header:
 
     names: list[str]
     sample: list[list[str]]
-    format: Literal["text", "workbook", "parquet"]
+    format: Literal["text", "workbook", "parquet", "frame"]
     line: int = 0
     separator: str = ","
     sheet: int = 0
@@ -56,16 +60,13 @@ def find_column(names: Sequence[str], wanted: str | Sequence[str]) -> str | None
     return next((simple[key] for key in map(simplify, choices) if key and key in simple), None)
 
 
-def read_header(source: Source, expected: Expected = (), encoding: str | None = None) -> Header:
+def read_header(source: Origin, expected: Expected = (), encoding: str | None = None) -> Header:
     """The first row that holds every expected column. With none expected, the first row that is mostly filled."""
-    head = read_bytes(source, HEAD_BYTES)
-    if head.startswith(b"PAR1"):
-        starts = [_parquet_start(source)]
-    elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        starts = [(Header([], [], "workbook", sheet=at), rows) for at, rows in enumerate(_sheet_starts(source))]
-    else:
-        starts = _text_starts(source, head, encoding)
-    candidates = [(start, rows, at) for start, rows in starts for at in _full_rows(rows, len(expected))]
+    candidates = [
+        (start, rows, at)
+        for start, rows in _starts(source, encoding)
+        for at in (_full_rows(rows, len(expected)) if start.format in ("text", "workbook") else [0])
+    ]
     if not candidates:
         raise UserError(f"{source} is empty.")
     complete = (found for found in candidates if not _missing(found[1][found[2]][1], expected))
@@ -114,6 +115,23 @@ def sheet_rows(source: Source, sheet: int | None = None, limit: int | None = Non
             raise UserError(f"{source} is not a readable workbook: {str(error).splitlines()[0]}") from None
 
 
+def _starts(source: Origin, encoding: str | None) -> list[tuple[Header, list[Row]]]:
+    """The first rows under each way of reading the file."""
+    if isinstance(source, InMemory):
+        return [(Header([], [], "frame"), _typed_rows(source.frame))]
+    head = read_bytes(source, HEAD_BYTES)
+    if head.startswith(b"PAR1"):
+        return [_parquet_start(source)]
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return [(Header([], [], "workbook", sheet=at), rows) for at, rows in enumerate(_sheet_starts(source))]
+    return _text_starts(source, head, encoding)
+
+
+def _typed_rows(frame: "pl.DataFrame") -> list[Row]:
+    sample = [["" if cell is None else str(cell) for cell in row] for row in frame.head(HEAD_ROWS - 1).iter_rows()]
+    return list(enumerate([frame.columns, *sample]))
+
+
 def _sheet_starts(source: Source) -> list[list[Row]]:
     return [list(rows) for rows in sheet_rows(source, limit=HEAD_ROWS)]
 
@@ -126,8 +144,7 @@ def _parquet_start(source: Source) -> tuple[Header, list[Row]]:
             frame = pl.read_parquet(path, n_rows=HEAD_ROWS, glob=False)
         except pl.exceptions.PolarsError as error:
             raise UserError(f"{source} is not a readable parquet file: {error}") from None
-    sample = [["" if cell is None else str(cell) for cell in row] for row in frame.iter_rows()]
-    return Header([], [], "parquet"), list(enumerate([frame.columns, *sample]))
+    return Header([], [], "parquet"), _typed_rows(frame)
 
 
 def _text_starts(source: Source, head: bytes, encoding: str | None) -> list[tuple[Header, list[Row]]]:

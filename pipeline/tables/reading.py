@@ -14,6 +14,7 @@ import polars as pl
 
 from pipeline.errors import UserError
 from pipeline.tables.archives import Source, read_bytes, unpacked
+from pipeline.tables.frames import InMemory, Origin
 from pipeline.tables.headers import (
     HEAD_BYTES,
     Expected,
@@ -34,7 +35,7 @@ _EVERY_COLUMN = pl.QueryOptFlags(projection_pushdown=False)
 
 
 def read_table(
-    source: Source,
+    source: Origin,
     expected: Expected = (),
     *,
     only: Collection[str] | None = None,
@@ -58,7 +59,9 @@ def read_table(
     """
     header = read_header(source, expected, encoding)
     keep = [name for name in header.names if only is None or name in only or name.removesuffix(" (2)") in only]
-    if header.format == "parquet":
+    if isinstance(source, InMemory):
+        frame = _typed(source.frame.lazy(), header, keep)
+    elif header.format == "parquet":
         frame = _read_parquet(source, header, keep)
     elif header.format == "workbook":
         frame = _collect(source, header, keep, next(sheet_rows(source, header.sheet)))
@@ -71,8 +74,12 @@ def read_table(
 
 def _read_parquet(source: Source, header: Header, keep: list[str]) -> pl.DataFrame:
     with unpacked(source) as path:
-        columns = [pl.nth(header.names.index(name)).alias(name) for name in keep]
-        return pl.scan_parquet(path, glob=False).select(columns).with_row_index(LINE, 1).collect()[[*keep, LINE]]
+        return _typed(pl.scan_parquet(path, glob=False), header, keep)
+
+
+def _typed(table: pl.LazyFrame, header: Header, keep: list[str]) -> pl.DataFrame:
+    columns = [pl.nth(header.names.index(name)).alias(name) for name in keep]
+    return table.select(*columns, pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).alias(LINE)).collect()
 
 
 def _scan_clean(

@@ -3,7 +3,7 @@ import pytest
 
 from pipeline.data.build import build_log
 from pipeline.data.coding import vocabulary_of
-from pipeline.data.layout import find_layout, read_headers
+from pipeline.data.layout import map_columns, read_headers
 from pipeline.data.settings import DataSettings
 from pipeline.data.simulate import simulate
 from pipeline.data.sources import locate
@@ -33,7 +33,7 @@ def build(tmp_path, write):
             given[name] = str(write(given[name], f"{name}.csv") if is_content else given[name])
         settings = DataSettings(**given)
         tables = locate(settings, tmp_path).tables
-        layout = find_layout(read_headers(tables, settings), settings, forecast=forecast, demographics=demographics)
+        layout = map_columns(read_headers(tables, settings), settings, forecast=forecast, demographics=demographics)
         return build_log(tables, layout, settings)
 
     return build

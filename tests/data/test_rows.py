@@ -47,7 +47,7 @@ def test_unseen_ids_get_fresh_codes_shared_by_the_sources(reader):
     assert catalog.ids["student"].to_list() == ["1", "2", "10", "9"]
     assert catalog.subject_names.to_list() == ["x", "y", "z"]
     assert catalog.tag_subjects[catalog.tag_starts[a.coded["tags"][0]] :].tolist() == [0, 2]
-    assert (catalog.question_tags.tolist(), catalog.parents.tolist()) == ([0, 1, -1], [-1, -1, -1])
+    assert (catalog.question_tags.tolist(), catalog.parents.tolist()) == ([0, 1, 0], [-1, -1, -1])
     assert reader.catalog.size("student") == 2
 
 
