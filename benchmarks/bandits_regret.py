@@ -10,6 +10,7 @@ from pipeline.bandits import Recipe, World, regrets
 from pipeline.bandits.policies import default
 from pipeline.bandits.worlds import VARIANCES
 from pipeline.compiled import Array
+from pipeline.intervals import Wald
 
 app = App()
 TUNING_SEED, TEST_SEED = 100, 200
@@ -38,8 +39,8 @@ def tuned(label: str, world: World, classes: int, intercept: bool = False) -> Re
 
 def ratio(ours: Array, theirs: Array) -> str:
     """The ratio of mean regrets on the same classes, with its 95% interval."""
-    value = ours.mean() / theirs.mean()
-    return f"{value:.2f} +- {1.96 * (ours - value * theirs).std() / theirs.mean() / np.sqrt(len(ours)):.2f}"
+    found = Wald.of_ratio(ours, theirs)
+    return f"{found.value:.2f} +- {found.margin():.2f}"
 
 
 @app.default

@@ -1,8 +1,9 @@
-"""A bootstrap over students that never revisits the rows.
+"""Every 95% interval: from a standard error (`Wald`), or from a bootstrap over students (`Resampler`).
 
-Every statistic here is made from sums over students, so all its resamples come from one matrix product.
+The bootstrap never revisits the rows. Its statistics are sums over students, so one matrix product gives all resamples.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,57 @@ FEWEST_STUDENTS = 5
 _RESAMPLES = 1000
 # More students than this are dealt at random into this many pools. Pools are as independent as students are.
 _POOLS = 1000
+
+
+@dataclass(frozen=True)
+class Wald:
+    """A value and its standard error. The fewer `students` it rests on, the more Student's t widens its interval."""
+
+    value: float
+    error: float
+    students: float = np.inf
+
+    @classmethod
+    def of_mean(cls, values: Array, students: float | None = None) -> "Wald":
+        """The mean of independent values."""
+        error = values.std() / np.sqrt(max(len(values) - 1, 1))
+        return cls(float(values.mean()), float(error), len(values) if students is None else students)
+
+    @classmethod
+    def of_ratio(cls, top: Array, bottom: Array) -> "Wald":
+        """The ratio of two totals, from each student's part of both. For large samples."""
+        value = top.sum() / bottom.sum()
+        return cls(float(value), float(np.linalg.norm(top - value * bottom) / bottom.sum()))
+
+    def margin(self, comparisons: int = 1) -> float:
+        """Half the 95% interval, widened so that it holds for `comparisons` estimates at once."""
+        return self.error * float(stdtrit(max(self.students - 1, 1), 1 - 0.025 / comparisons))
+
+    def interval(self, comparisons: int = 1) -> tuple[float, float]:
+        return self.value - self.margin(comparisons), self.value + self.margin(comparisons)
+
+    def as_json(self) -> dict[str, float | None]:
+        """NaN, which means too few students, becomes None."""
+        numbers = vars(self) | dict(zip(("low", "high"), self.interval(), strict=True))
+        return {name: number if np.isfinite(number) else None for name, number in numbers.items()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, float | None]) -> "Wald":
+        return cls(*np.array([saved[name] for name in ("value", "error", "students")], dtype=float).tolist())
+
+
+def mean_and_error(values: Array, student: Array) -> tuple[float, float]:
+    """A mean and its standard error: the larger of treating rows, or students, as independent."""
+    gaps = values - values.mean()
+    by_student = np.bincount(student, gaps)
+    students = len(np.unique(student))
+    clustered = by_student @ by_student * students / max(students - 1, 1)
+    return float(values.mean()), float(np.sqrt(max(gaps @ gaps, clustered)) / len(values))
+
+
+def resampled_counts(students: int, rng: np.random.Generator) -> Array:
+    """How many copies of each student one bootstrap resample holds."""
+    return np.bincount(rng.integers(students, size=students), minlength=students)
 
 
 @dataclass(frozen=True)
@@ -62,8 +114,7 @@ class Resampler:
         random, present = np.random.default_rng(0), np.bincount(student) > 0
         student, students = (np.cumsum(present) - 1)[student], int(present.sum())
         pools = min(students, _POOLS)
-        drawn = random.integers(pools, size=(_RESAMPLES, pools))
-        weights = [np.ones(pools), *(np.bincount(each, minlength=pools) for each in drawn)]
+        weights = [np.ones(pools), *(resampled_counts(pools, random) for _ in range(_RESAMPLES))]
         return cls(student, (random.permutation(students) % pools)[student], np.array(weights))
 
     def __getitem__(self, rows: Array) -> "Resampler":

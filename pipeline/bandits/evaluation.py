@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field
 
 from pipeline.bandits import weighting
-from pipeline.bandits.estimates import Estimate
 from pipeline.bandits.policies import Recipe
 from pipeline.bandits.replays import replay, require_uniform
 from pipeline.bandits.trial import Trial
 from pipeline.config.params import Settings
+from pipeline.intervals import Wald
 
 Json: TypeAlias = dict[str, Any]
 
@@ -85,7 +85,7 @@ def conclude(trial: Trial, policies: Mapping[str, Json], effort: Effort, notes: 
         "questions": len(trial.credit),
         "actions": {name: int((trial.action == at).sum()) for at, name in enumerate(trial.actions)},
         "probabilities": trial.source,
-        "logged_credit": Estimate.of_mean(trial.reward).as_json(),
+        "logged_credit": Wald.of_mean(trial.reward).as_json(),
         "notes": [*notes, *filter(None, cautions)],
         "policies": dict(policies),
         "always": {name: {key: value for key, value in each.items() if key != "curve"} for name, each in fixed.items()},
@@ -132,7 +132,7 @@ def with_interval(estimate: Json, sign: str = "") -> str:
 
 def _told_from_random(policies: Mapping[str, Json]) -> tuple[list[str], list[str]]:
     gains = [
-        (name, Estimate.from_json(each[method]["gain"]))
+        (name, Wald.from_json(each[method]["gain"]))
         for name, each in policies.items()
         for method in _JUDGED_BY
         if each[method] and name != "random"

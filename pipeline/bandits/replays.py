@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.bandits.estimates import CURVE_POINTS, Curve, Estimate, Outcome, resampled_counts
+from pipeline.bandits.estimates import CURVE_POINTS, Curve, Outcome
 from pipeline.bandits.policies import Recipe
 from pipeline.bandits.policy import AnyPolicy, as_signs
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.errors import UserError
+from pipeline.intervals import Wald, resampled_counts
 
 _ORDER_CELLS = 2**22
 
@@ -105,7 +106,7 @@ def _curve_bins(trial: Trial) -> Array:
 
 def _estimate(
     totals: Array, redrawn: Array, students: float, baseline: float = 0.0, redrawn_baseline: Array | float = 0.0
-) -> Estimate:
+) -> Wald:
     """Credit per matched student, less a baseline. `totals` is (shuffles, 2); `redrawn` has those of each resample.
 
     The noise of a resample's few shuffles stays in the error. A gain is skewed, and without that margin its interval
@@ -113,18 +114,18 @@ def _estimate(
     """
     credit, count = totals.sum(axis=0)
     if not count or not redrawn[..., 1].any():
-        return Estimate(np.nan, np.nan, students)
+        return Wald(np.nan, np.nan, students)
     by_resample, by_shuffle = _variances(redrawn, redrawn_baseline)
-    return Estimate(float(credit / count - baseline), float(np.sqrt(by_resample + by_shuffle / len(totals))), students)
+    return Wald(float(credit / count - baseline), float(np.sqrt(by_resample + by_shuffle / len(totals))), students)
 
 
-def _point(totals: Array, redrawn: Array, whole: Estimate) -> Estimate:
+def _point(totals: Array, redrawn: Array, whole: Wald) -> Wald:
     """One point of the curve. Here the shuffles' noise would swamp the students', so it is taken out."""
     point = _estimate(totals, redrawn, whole.students)
     if np.isnan(point.value):
         return point
     variance = point.error**2 - _variances(redrawn, 0.0)[1] / redrawn.shape[1]
-    return Estimate(point.value, float(np.sqrt(max(variance, whole.error**2))), whole.students)
+    return Wald(point.value, float(np.sqrt(max(variance, whole.error**2))), whole.students)
 
 
 def _variances(redrawn: Array, baseline: Array | float) -> tuple[float, float]:

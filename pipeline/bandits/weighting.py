@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.bandits.estimates import CURVE_POINTS, Curve, Estimate, Outcome, resampled_counts
+from pipeline.bandits.estimates import CURVE_POINTS, Curve, Outcome
 from pipeline.bandits.policies import Recipe
 from pipeline.bandits.policy import as_signs
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.errors import UserError
+from pipeline.intervals import Wald, resampled_counts
 
 _DRAWS = 32
 _FOLDS = 10
@@ -87,7 +88,7 @@ def weigh(trial: Trial, chances: Array, seed: int = 0) -> Weighted:
     effective = _effective(terms[:, 0, 0])
     ips = np.divide(earned, weight, out=np.full_like(earned, np.nan), where=weight > 0)
     parts = np.array_split(np.arange(len(trial)), np.clip(len(trial) // _STUDENTS_PER_POINT, 3, CURVE_POINTS))
-    points = [Estimate.of_mean(terms[order[part], 2, 0], _effective(terms[order[part], 0, 0])) for part in parts]
+    points = [Wald.of_mean(terms[order[part], 2, 0], _effective(terms[order[part], 0, 0])) for part in parts]
     curve = Curve([float(part.mean()) for part in parts], points)
     return Weighted(_outcome(ips, effective), _outcome(robust / len(trial), effective), effective, curve)
 
@@ -133,7 +134,7 @@ def _effective(weights: Array) -> float:
 def _outcome(values: Array, students: float) -> Outcome:
     """`values` has the policy's credit and random's, first on the log itself and then on each resample."""
     credit, gain = (
-        Estimate(float(each[0]), float(np.nanstd(each[1:], ddof=1)) if students >= 2 else np.nan, students)
+        Wald(float(each[0]), float(np.nanstd(each[1:], ddof=1)) if students >= 2 else np.nan, students)
         for each in (values[:, 0], values[:, 0] - values[:, 1])
     )
     return Outcome(credit, gain)

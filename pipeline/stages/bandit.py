@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import Field
 
-from pipeline.bandits.estimates import Estimate
 from pipeline.bandits.evaluation import Effort, conclude, evaluate, summary_rows
 from pipeline.bandits.policies import Recipe, policy_module, policy_names
 from pipeline.bandits.trial import Trial
@@ -14,6 +13,7 @@ from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
+from pipeline.intervals import Wald
 from pipeline.stages import bandit_simulation
 
 _LOG_KINDS = ("bandit_log", "bandit_simulation")
@@ -52,9 +52,7 @@ def score(context: Context) -> None:
         Trial.load(log), recipe, Effort(**context.params["effort"])
     )
     if world := _world(context):
-        result["regret"] = Estimate.of_mean(
-            regrets(recipe, world, world.class_count, world.seed).mean(axis=1)
-        ).as_json()
+        result["regret"] = Wald.of_mean(regrets(recipe, world, world.class_count, world.seed).mean(axis=1)).as_json()
     write_json(context.out / _RESULT, result)
 
 
