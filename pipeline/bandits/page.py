@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from pipeline.bandits.evaluation import METHODS, Json, rows, weighted_rows, with_interval
 from pipeline.compiled import Array
-from pipeline.pages.html import chart, embed, write_page
+from pipeline.pages.charts import GREY, Plot, Series, plot
+from pipeline.pages.html import write_page
 
 
 def write_report(path: Path, report: Json) -> None:
@@ -32,35 +32,25 @@ def write_report(path: Path, report: Json) -> None:
     )
 
 
-def _curves(curves: Mapping[str, list[Json]]) -> str:
-    with chart("Students trained on", "Average credit") as axes:
-        for at, (name, points) in enumerate(curves.items()):
-            x, y, low, high = (_column(points, key) for key in ("trained", "value", "low", "high"))
-            axes.plot(x, y, "--" if name == "random" else "-", label=name, color="grey" if name == "random" else None)
-            if at == 0:
-                axes.fill_between(x, low, high, alpha=0.12, label=f"{name}, 95% interval")
-        _legend(axes)
-        return embed(axes)
+def _curves(curves: Mapping[str, list[Json]]) -> Plot:
+    series = []
+    for name, points in curves.items():
+        x, y, low, high = _columns(points, "trained", "value", "low", "high")
+        if name == "random":
+            series.append(Series(name, x, y, style="dashed", colour=GREY))
+        else:
+            series.append(Series(name, x, y) if series else Series(f"{name}, with 95% interval", x, y, low, high))
+    return plot(series, "Students trained on", "Average credit")
 
 
-def _gains(policies: Mapping[str, Json]) -> str:
-    names = [name for name in policies if name != "random"]
-    with chart("Gain in credit over random, with 95% interval", "") as axes:
-        for offset, (method, label) in enumerate(METHODS.items(), -1):
-            if gains := [policies[name][method]["gain"] for name in names if policies[name][method]]:
-                value, place = _column(gains, "value"), np.arange(len(names)) + offset / 5
-                axes.errorbar(value, place, xerr=_column(gains, "high") - value, fmt="o", markersize=3, label=label)
-        axes.axvline(0, color="grey", linewidth=1)
-        axes.set_yticks(range(len(names)), names)
-        axes.invert_yaxis()
-        if names:
-            _legend(axes)
-        return embed(axes)
+def _gains(policies: Mapping[str, Json]) -> Plot:
+    names, series = [name for name in policies if name != "random"], []
+    for offset, (method, label) in enumerate(METHODS.items(), -1):
+        if gains := [policies[name][method]["gain"] for name in names if policies[name][method]]:
+            value, low, high = _columns(gains, "value", "low", "high")
+            series.append(Series(label, np.arange(len(names)) + offset / 4, value, low, high, "points"))
+    return plot(series, y_label="Gain in credit over random, with 95% interval", names=names)
 
 
-def _legend(axes: Axes) -> None:
-    axes.legend(frameon=False, ncols=4, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1))
-
-
-def _column(records: list[Json], key: str) -> Array:
-    return np.array([record[key] for record in records], dtype=float)
+def _columns(records: list[Json], *keys: str) -> Array:
+    return np.array([[record[key] for record in records] for key in keys], dtype=float)

@@ -1,4 +1,4 @@
-"""One look for every page, with figures embedded so that it works offline."""
+"""One look for every page, with its charts inside so that it works offline."""
 
 import base64
 import io
@@ -14,7 +14,9 @@ from pipeline.files import replacing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TEMPLATES = Path(__file__).parent / "templates"
+_PAGES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True, undefined=StrictUndefined
+)
 
 
 @contextmanager
@@ -42,8 +44,13 @@ def embed(axes: "Axes") -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
+def macro(name: str, *arguments: object) -> str:
+    """One macro of charts.html, rendered."""
+    markup: str = getattr(_PAGES.get_template("charts.html").module, name)(*arguments)
+    return markup
+
+
 def write_page(path: Path, template: str, /, **values: object) -> None:
     """Render templates/`template`, which extends base.html, with every value escaped."""
-    environment = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
     with replacing(path) as aside:
-        aside.write_text(environment.get_template(template).render(values), encoding="utf-8")
+        aside.write_text(_PAGES.get_template(template).render(values), encoding="utf-8")

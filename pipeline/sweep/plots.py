@@ -5,13 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import optuna
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 from optuna.importance import MeanDecreaseImpurityImportanceEvaluator
 from optuna.trial import FrozenTrial, TrialState
 
-from pipeline.files import replacing
-from pipeline.pages.html import chart
+from pipeline.pages.charts import GREY, Series, plot
 from pipeline.sweep.space import Space
 from pipeline.sweep.study import FINISHED
 
@@ -48,37 +45,18 @@ def _standing(trial: FrozenTrial) -> tuple[bool, int, float]:
 def plot_history(path: Path, trials: list[FrozenTrial]) -> None:
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     numbers, losses = [trial.number for trial in complete], np.array([trial.value for trial in complete])
-    with chart("Trial", "Log loss on the tune rows", (7, 4)) as axes:
-        best = np.minimum.accumulate(losses)
-        axes.step([*numbers, trials[-1].number], [*best, best[-1]], where="post", label="best so far")
-        axes.scatter(numbers, losses, label="complete", zorder=3)
-        for state, marker, label in ((TrialState.PRUNED, "|", "pruned"), (TrialState.FAIL, "x", "failed")):
-            if at := [trial.number for trial in trials if trial.state == state]:
-                axes.scatter(at, [0.98] * len(at), marker=marker, label=label, transform=axes.get_xaxis_transform())
-        axes.margins(y=0.15)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.ticklabel_format(axis="y", useOffset=False)
-        axes.legend(frameon=False, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
-        _save(axes, path)
+    steps = np.repeat([*numbers, trials[-1].number], 2)[1:-1], np.minimum.accumulate(losses).repeat(2)
+    series = [Series("best so far", *steps), Series("complete", numbers, losses, style="points")]
+    above = losses.max() + 0.1 * (np.ptp(losses) or 0.01)
+    for state, label, colour in ((TrialState.PRUNED, "pruned", GREY), (TrialState.FAIL, "failed", "black")):
+        if at := [trial.number for trial in trials if trial.state == state]:
+            series.append(Series(f"{label} (no loss)", at, above, style="points", colour=colour))
+    plot(series, "Trial", "Log loss on the tune rows", size=(640, 360)).save_png(path)
 
 
 def plot_importance(path: Path, shares: dict[str, float], space: Space) -> None:
+    names, values = list(shares), np.array(list(shares.values()))
+    groups = (np.flatnonzero(np.isin(names, paths)) for paths in space.groups.values())
+    series = [Series("", rows, values[rows], 0, values[rows], "points") for rows in groups]
     label = "Share of importance" + " within its colour" * (len(space.groups) > 1)
-    with chart(label, "", (7, 1.2 + 0.25 * max(3, len(shares)))) as axes:
-        for paths in space.groups.values():
-            names = [name for name in shares if name in paths]
-            axes.barh(names, [shares[name] for name in names])
-        axes.invert_yaxis()
-        if not shares:
-            axes.set_axis_off()
-            axes.text(
-                0.5, 0.5, "Too few trials or settings to tell which matter.", ha="center", transform=axes.transAxes
-            )
-        _save(axes, path)
-
-
-def _save(axes: Axes, path: Path) -> None:
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    with replacing(path) as aside:
-        figure.savefig(aside, format="png", dpi=130)
+    plot(series, y_label=label, size=(720, 0), y_span=(0, 1), names=names or ["Too few to tell"]).save_png(path)

@@ -60,7 +60,7 @@ def test_the_preset_without_data_reports_regret_and_caches_each_policy(cli, tmp_
     assert set(found["regret"]) == {"random", "a_club", "cpt", "u_cpt", "kg", "default"}
     assert min(found["regret"], key=found["regret"].get) == "default"
     page = (tmp_path / "outputs" / "bandit.html").read_text()
-    assert page.count("data:image/svg+xml") == 2
+    assert page.count("<svg") == 2
     assert "not public" in page
     again = run_project(tmp_path / "stages.yaml", [*quick, "bandit.policies.cpt.variance=2"], quiet=True)
     ran = [task["name"] for stage in again.stages for task in stage["tasks"] if task["status"] == "ran"]
