@@ -25,6 +25,8 @@ class Layout(Settings):
     """Whether students' attributes, such as age and gender, may be used."""
     threads: int | None = Field(None, ge=1, le=4096)
     """Threads for all libraries and workers together. The default is every CPU that the process may use."""
+    keep_models: int = Field(5, ge=1)
+    """How many of the latest models are kept in outputs/models/, to load or roll back to."""
     data: dict[str, Any] | None = None
     """Where the answers are, and what their columns mean."""
     split: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 
+from pipeline.files import file_digest as file_digest
 from pipeline.files import read_json, write_json
 
 FORMAT = 1
@@ -21,14 +22,6 @@ _SETTLED_NS = 2_000_000_000
 def digest(value: object) -> str:
     """The digest of a JSON value, whatever the order of its mappings."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
-
-
-def file_digest(path: Path) -> str:
-    state = xxhash.xxh3_128()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            state.update(block)
-    return state.hexdigest()
 
 
 def stamp(path: Path) -> list[int]:

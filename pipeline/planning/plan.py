@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 from pipeline.engine.graph import Graph, ordered
 from pipeline.engine.hashing import FORMAT, Memo, digest, recall, tree
 from pipeline.engine.keys import installed
+from pipeline.engine.publish import versions_of
 from pipeline.engine.store import Store
+from pipeline.engine.versions import SERVED, Versions
+from pipeline.errors import UserError
 from pipeline.files import replacing
 
 if TYPE_CHECKING:
@@ -32,10 +35,28 @@ class Workspace:
         self.memo = Memo(self.store.root)
         self.latest = self.store.root / "latest.json"
 
+    def require(self) -> None:
+        if not self.path.is_file():
+            raise UserError(f"There is no config file {self.path}.")
 
-def model_folder(path: str | Path) -> Path:
-    """`path` if it is a saved model, or else where the project there keeps its model."""
-    return Path(path) if (Path(path) / "model.json").is_file() else Workspace(path).outputs / "model"
+    @property
+    def versions(self) -> Versions:
+        return versions_of(self.outputs)
+
+
+def model_folder(path: str | Path, version: int | None = None) -> Path:
+    """`path` if it is a model folder, or else the model that the project there serves, or has kept as `version`."""
+    path = Path(path)
+    # A model folder may be in the middle of being replaced, so it is known by what it lacks.
+    if path.is_file() or path.suffix in (".yaml", ".yml") or (path / "stages.yaml").exists():
+        outputs = Workspace(path).outputs
+    elif (path / "outputs").is_dir() and not (path / "model.json").exists():
+        outputs = path.resolve() / "outputs"
+    elif version is None:
+        return path
+    else:
+        outputs = path.absolute().parent
+    return outputs / SERVED if version is None else Versions(outputs).get(version).folder
 
 
 @dataclass(frozen=True)
@@ -45,6 +66,7 @@ class Plan:
     graph: Graph
     config: dict[str, Any]
     threads: int | None
+    keep_models: int
     notes: list[str]
     watched: dict[str, str | None] = field(repr=False)
 
@@ -81,7 +103,7 @@ def make_plan(
     graph = Graph(tasks, {name: closures.of(task) for name, task in tasks.items()})
     for path in [*closures.files, *(path for task in tasks.values() for path in task.files.values())]:
         watch(path)
-    return Plan(graph, loaded.config, loaded.layout.threads, loaded.notes, watched), loaded
+    return Plan(graph, loaded.config, loaded.layout.threads, loaded.layout.keep_models, loaded.notes, watched), loaded
 
 
 def cached_plan(workspace: Workspace, overrides: Sequence[str], *, save: bool = True) -> Plan:

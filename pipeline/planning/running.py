@@ -74,8 +74,10 @@ def run_project(
             runner = Runner(graph, lease, workspace.memo, start, progress, forced)
             outcomes = runner.run()
         with workspace.store.locked("outputs", "writing its results"):
-            notes = publish(workspace.outputs, outcomes.values(), plan.graph.tasks.keys() - outcomes.keys())
             number = keep_record(workspace.outputs, plan.config, outcomes, runner.parts, whole=not stages)
+            untouched, known = plan.graph.tasks.keys() - outcomes.keys(), workspace.memo.fingerprint
+            notes = publish(workspace.outputs, outcomes.values(), untouched, f"run {number}", forced, known)
+            workspace.versions.delete(workspace.versions.surplus(plan.keep_models))
             rows = _stage_rows(outcomes.values())
             seconds = round(time.perf_counter() - started, 3)
             write_json(

@@ -82,6 +82,9 @@ def build(context):
     if "plugin" in context.sources:
         value += _load(context.sources["plugin"]).value()
     (context.out / "result" / "value.txt").write_text(str(value))
+    if params["publish"] == "model":
+        for number in range(20):
+            (context.out / "result" / f"copy-{number}.txt").write_text(str(value))
     if params["mode"] == "threads":
         context.summarise("Threads", notes=[f"pools: {sorted(_pool_sizes() | {context.threads})}"])
     elif params["publish"] and "part" not in params:
