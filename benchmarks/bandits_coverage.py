@@ -8,22 +8,22 @@ from cyclopts import run
 from pipeline.bandits import Recipe, World, replay, weighting
 from pipeline.bandits.estimates import Outcome
 from pipeline.bandits.policy import as_signs
-from pipeline.bandits.worlds import Pupils
+from pipeline.bandits.worlds import SimulatedClass
 from pipeline.compiled import Array
 
 FRESH_CLASSES = 300
 
 
-def true_replay_gain(recipe: Recipe, world: World, pupils: Pupils, rng: np.random.Generator) -> float:
+def true_replay_gain(recipe: Recipe, world: World, simulated: SimulatedClass, rng: np.random.Generator) -> float:
     """The expected gain over random of a policy that is taught by one in `actions` of the students it meets."""
     policy = recipe.build(world.problem, FRESH_CLASSES, rng)
-    contexts, runs, gain = policy.prepare(pupils.contexts), np.arange(FRESH_CLASSES), 0.0
+    contexts, runs, gain = policy.prepare(simulated.contexts), np.arange(FRESH_CLASSES), 0.0
     for turn in range(world.students):
         rows = runs * world.students + turn
         actions = policy.pick(runs, contexts[rows], (world.students - turn - 1) / world.actions)
-        gain += (pupils.credit[rows, actions] - pupils.credit[rows].mean(axis=1)).mean() / world.students
+        gain += (simulated.credit[rows, actions] - simulated.credit[rows].mean(axis=1)).mean() / world.students
         kept = rng.random(FRESH_CLASSES) < 1 / world.actions
-        signs = as_signs(pupils.answers[rows, actions][kept], world.problem)
+        signs = as_signs(simulated.answers[rows, actions][kept], world.problem)
         policy.learn(runs[kept], contexts[rows[kept]], actions[kept], signs)
     return gain
 

@@ -9,10 +9,10 @@ from cyclopts import run
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
-from pipeline.bandits import SparfaSettings, fit_sparfa
-from pipeline.bandits.sparfa import LINKS
 from pipeline.compiled import Array
 from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
+from pipeline.latent.links import LINKS
+from pipeline.latent.sparfa import SparfaSettings, fit_sparfa
 from pipeline.tables.reading import read_table
 
 Link = Literal["probit", "logit"]
@@ -45,7 +45,7 @@ def predictions(student: Array, question: Array, correct: Array, held: Array) ->
     }
     for link in BOTH:
         fit = fit_sparfa(*known, SparfaSettings(link=link))
-        chances[f"SPARFA, {link}"] = fit.predict(fit.contexts(*known), student[held], question[held])
+        chances[f"SPARFA, {link}"] = fit.predict(fit.measure(*known), student[held], question[held])
     return chances
 
 

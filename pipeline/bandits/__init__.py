@@ -12,7 +12,6 @@ import numpy as np
 from pipeline.bandits.policies import Recipe, policy_names
 from pipeline.bandits.policy import AnyPolicy, Contexts, Policy, Problem
 from pipeline.bandits.replays import replay
-from pipeline.bandits.sparfa import SparfaSettings, fit_sparfa
 from pipeline.bandits.trial import Trial
 from pipeline.bandits.weighting import weighted
 from pipeline.bandits.worlds import World, regrets
@@ -21,10 +20,8 @@ __all__ = [
     "Contexts",
     "Policy",
     "Recipe",
-    "SparfaSettings",
     "Trial",
     "World",
-    "fit_sparfa",
     "make_policy",
     "policy_names",
     "regrets",

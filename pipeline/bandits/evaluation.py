@@ -26,7 +26,7 @@ _SOURCE_NOTES = {
 }
 
 
-class Effort(Settings):
+class EvaluationSettings(Settings):
     """How a log is evaluated."""
 
     replay: bool | Literal["auto"] = "auto"
@@ -38,10 +38,10 @@ class Effort(Settings):
     seed: int = Field(0, ge=0)
 
 
-def why_no_replay(trial: Trial, effort: Effort) -> str | None:
-    if effort.replay is True:
+def why_no_replay(trial: Trial, settings: EvaluationSettings) -> str | None:
+    if settings.replay is True:
         require_uniform(trial)
-    elif effort.replay is False:
+    elif settings.replay is False:
         return "Replay is switched off."
     elif reason := trial.why_not_uniform():
         return f"Replay is refused: it needs uniformly random actions, but {reason}."
@@ -50,24 +50,24 @@ def why_no_replay(trial: Trial, effort: Effort) -> str | None:
     return None
 
 
-def evaluate(trial: Trial, recipe: Recipe, effort: Effort) -> Json:
+def evaluate(trial: Trial, recipe: Recipe, settings: EvaluationSettings) -> Json:
     """One policy's estimates."""
-    replayed = not why_no_replay(trial, effort) and replay(
-        trial, recipe, effort.shuffles, effort.resamples, effort.seed
+    replayed = not why_no_replay(trial, settings) and replay(
+        trial, recipe, settings.shuffles, settings.resamples, settings.seed
     )
     return {"replay": replayed.as_json() if replayed else None} | weighting.weighted(
-        trial, recipe, effort.seed
+        trial, recipe, settings.seed
     ).as_json()
 
 
-def conclude(trial: Trial, policies: Mapping[str, Json], effort: Effort, notes: list[str]) -> Json:
+def conclude(trial: Trial, policies: Mapping[str, Json], settings: EvaluationSettings, notes: list[str]) -> Json:
     """The policies' estimates, beside those of giving everyone one action, and the verdict."""
     fixed = {
-        name: weighting.weigh(trial, weighting.always(trial, at), effort.seed).as_json()
+        name: weighting.weigh(trial, weighting.always(trial, at), settings.seed).as_json()
         for at, name in enumerate(trial.actions)
     }
     better, worse = _told_from_random(policies)
-    cautions = [why_no_replay(trial, effort), _SOURCE_NOTES.get(trial.source)]
+    cautions = [why_no_replay(trial, settings), _SOURCE_NOTES.get(trial.source)]
     if trial.source == "logged" and (odd := trial.misweighted()):
         cautions.append(
             f"The logged probabilities do not fit how often {', '.join(odd)} was given, so estimates are unreliable. "

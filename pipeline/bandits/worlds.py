@@ -66,7 +66,7 @@ class World(Settings):
             total += rng.normal(0, np.sqrt([slope] * self.concepts + [intercept]), (*shape, self.concepts + 1))
         return total
 
-    def enrol(self, weights: Array, rng: np.random.Generator) -> "Pupils":
+    def enrol(self, weights: Array, rng: np.random.Generator) -> "SimulatedClass":
         """A class of new students under the truth `weights`."""
         count = self.students
         knowledge = rng.standard_normal((count, self.concepts))
@@ -77,19 +77,19 @@ class World(Settings):
         contexts = Contexts(reading / (1 + error**2), (error**2 / (1 + error**2))[..., None] * np.eye(self.concepts))
         chance = ndtr(np.einsum("aqk,nk->naq", weights[..., :-1], knowledge) + weights[..., -1])
         luck, skipped = rng.random((2, count, 1, self.questions))
-        return Pupils(contexts, chance.mean(axis=2), np.where(skipped < self.missing, np.nan, luck < chance))
+        return SimulatedClass(contexts, chance.mean(axis=2), np.where(skipped < self.missing, np.nan, luck < chance))
 
     def log(self, weights: Array, rng: np.random.Generator) -> Trial:
         """A class that is given actions uniformly at random."""
-        pupils = self.enrol(weights, rng)
+        simulated = self.enrol(weights, rng)
         action = rng.integers(self.actions, size=self.students)
-        answers = pupils.answers[np.arange(self.students), action]
+        answers = simulated.answers[np.arange(self.students), action]
         names = [f"action {at + 1}" for at in range(self.actions)]
-        return Trial.of(pupils.contexts, action, answers, np.full(self.students, 1 / self.actions), names=names)
+        return Trial.of(simulated.contexts, action, answers, np.full(self.students, 1 / self.actions), names=names)
 
 
 @dataclass(frozen=True)
-class Pupils:
+class SimulatedClass:
     """Simulated students: their measured `contexts`, and their expected `credit` and `answers` under every action."""
 
     contexts: Contexts
@@ -97,7 +97,7 @@ class Pupils:
     answers: Array
 
     @classmethod
-    def joined(cls, classes: list["Pupils"]) -> "Pupils":
+    def joined(cls, classes: list["SimulatedClass"]) -> "SimulatedClass":
         fields = ((one.contexts.mean, one.contexts.covariance, one.credit, one.answers) for one in classes)
         mean, covariance, credit, answers = map(np.concatenate, zip(*fields, strict=True))
         return cls(Contexts(mean, covariance), credit, answers)
@@ -111,11 +111,11 @@ def regrets(recipe: Recipe, world: World, classes: int, seed: Seed = 0) -> Array
     policy_rng, *class_rngs = np.random.default_rng(seed).spawn(classes + 1)
     lost = np.empty((classes, world.students))
     for batch, policy in recipe.batches(world.problem, classes, policy_rng, most=_DRAWN_BYTES // world.class_bytes):
-        pupils = Pupils.joined([world.enrol(world.weights(rng), rng) for rng in class_rngs[batch]])
-        contexts, runs = policy.prepare(pupils.contexts), np.arange(policy.runs)
+        simulated = SimulatedClass.joined([world.enrol(world.weights(rng), rng) for rng in class_rngs[batch]])
+        contexts, runs = policy.prepare(simulated.contexts), np.arange(policy.runs)
         for turn in range(world.students):
             rows = runs * world.students + turn
             actions = policy.pick(runs, contexts[rows], world.students - turn - 1)
-            policy.learn(runs, contexts[rows], actions, as_signs(pupils.answers[rows, actions], world.problem))
-            lost[batch, turn] = pupils.credit[rows].max(axis=1) - pupils.credit[rows, actions]
+            policy.learn(runs, contexts[rows], actions, as_signs(simulated.answers[rows, actions], world.problem))
+            lost[batch, turn] = simulated.credit[rows].max(axis=1) - simulated.credit[rows, actions]
     return lost

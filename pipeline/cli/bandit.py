@@ -142,9 +142,9 @@ def evaluate(state: Path, /, *, round: str | None = None) -> None:
     from pipeline.planning.display import show_table
 
     classroom, console = load_classroom(state), plain_console()
-    trial, effort = classroom.trial(round), evaluation.Effort()
+    trial, settings = classroom.trial(round), evaluation.EvaluationSettings()
     report = evaluation.conclude(
-        trial, {classroom.policy: evaluation.evaluate(trial, classroom.recipe, effort)}, effort, []
+        trial, {classroom.policy: evaluation.evaluate(trial, classroom.recipe, settings)}, settings, []
     )
     console.print("Doubly robust estimates")
     show_table(console, evaluation.summary_rows(report))

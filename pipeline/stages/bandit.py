@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pipeline.bandits.evaluation import Effort, conclude, evaluate, summary_rows
+from pipeline.bandits.evaluation import EvaluationSettings, conclude, evaluate, summary_rows
 from pipeline.bandits.policies import Recipe, policy_module, policy_names
 from pipeline.bandits.trial import Trial
 from pipeline.bandits.worlds import regrets
@@ -20,7 +20,7 @@ _LOG_KINDS = ("bandit_log", "bandit_simulation")
 _RESULT = "result.json"
 
 
-class Params(Effort):
+class Params(EvaluationSettings):
     """`needs` names the `bandit_log` or `bandit_simulation` stage, unless there is only one."""
 
     policies: ByName = Field(default_factory=lambda: {name: dict[str, Any]() for name in policy_names()}, min_length=1)
@@ -31,17 +31,21 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     logs = stage.needs or [each.name for kind in _LOG_KINDS for each in project.of_kind(kind)]
     if len(logs) != 1 or project.stages[logs[0]].kind not in _LOG_KINDS:
         raise stage.error("`needs` must name one stage, of kind `bandit_log` or `bandit_simulation`.", "needs")
-    effort, inputs = stage.params.model_dump(mode="json", exclude={"policies"}), {"log": logs[0]}
+    settings, inputs = stage.params.model_dump(mode="json", exclude={"policies"}), {"log": logs[0]}
     tasks = {}
     for name, given in stage.params.policies.items():
         try:
-            params = {"policy": name, "params": Recipe.of(name, given).params.model_dump(mode="json"), "effort": effort}
+            params = {
+                "policy": name,
+                "params": Recipe.of(name, given).params.model_dump(mode="json"),
+                "settings": settings,
+            }
         except UserError as error:
             raise stage.error(str(error), "policies", name) from None
         tasks[name] = Task(f"{stage.name}/{name}", entry(score), params, inputs, modules=[policy_module(name)])
     stem = "bandit" if len(project.of_kind(stage.kind)) == 1 else stage.name
     publish = {f"bandit.{suffix}": f"{stem}.{suffix}" for suffix in ("json", "html")}
-    params = {"policies": [name for name in policy_names() if name in tasks], "effort": effort}
+    params = {"policies": [name for name in policy_names() if name in tasks], "settings": settings}
     scored = {f"policy {name}": task.name for name, task in tasks.items()}
     return [*tasks.values(), Task(stage.name, entry(report), params, inputs | scored, publish=publish)]
 
@@ -49,7 +53,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 def score(context: Context) -> None:
     log, recipe = context.inputs["log"], Recipe.of(context.params["policy"], context.params["params"])
     result = {"params": context.params["params"]} | evaluate(
-        Trial.load(log), recipe, Effort(**context.params["effort"])
+        Trial.load(log), recipe, EvaluationSettings(**context.params["settings"])
     )
     if world := _world(context):
         result["regret"] = Wald.of_mean(regrets(recipe, world, world.class_count, world.seed).mean(axis=1)).as_json()
@@ -62,7 +66,9 @@ def report(context: Context) -> None:
     log = context.inputs["log"]
     policies = {name: read_json(context.inputs[f"policy {name}"] / _RESULT) for name in context.params["policies"]}
     regret = {name: each.pop("regret", None) for name, each in policies.items()}
-    result = conclude(Trial.load(log), policies, Effort(**context.params["effort"]), read_json(log / "notes.json"))
+    result = conclude(
+        Trial.load(log), policies, EvaluationSettings(**context.params["settings"]), read_json(log / "notes.json")
+    )
     if world := _world(context):
         result |= {"simulated": True, "world": world.world, "classes": world.class_count, "regret_intervals": regret}
         result["regret"] = {name: estimate["value"] for name, estimate in regret.items()}

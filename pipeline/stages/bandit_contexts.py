@@ -7,12 +7,12 @@ import polars as pl
 
 from pipeline.bandits.columns import context_table
 from pipeline.bandits.policy import Contexts
-from pipeline.bandits.sparfa import SparfaSettings, fit_sparfa
 from pipeline.compiled import Array
 from pipeline.config.project import Project, Stage
 from pipeline.data.log import load_log, write_frame
 from pipeline.engine.task import Context, Task, entry
 from pipeline.latent.items import ItemSettings, abilities, fit_items
+from pipeline.latent.sparfa import SparfaSettings, fit_sparfa
 from pipeline.pages.sheets import write_sheet
 
 CONTEXTS = "contexts.parquet"
@@ -53,7 +53,7 @@ def measure(context: Context) -> None:
 def _fit(student: Array, question: Array, correct: Array, params: Params) -> tuple[Contexts, Array, Array]:
     if params.model == "sparfa":
         fit = fit_sparfa(student, question, correct, params)
-        return fit.contexts(student, question, correct), fit.loadings, fit.easiness
+        return Contexts(*fit.measure(student, question, correct)), fit.loadings, fit.easiness
     settings = ItemSettings(params.concepts, slopes=True) if params.model == "irt" else ItemSettings()
     items = fit_items(student, question, correct, question.max() + 1, settings)
     found = abilities(items, student, question, correct)

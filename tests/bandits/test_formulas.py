@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from pipeline.bandits import Contexts, make_policy
 from pipeline.bandits.policies.u_cpt import chance_correct
-from pipeline.bandits.probit import mills, mills_and_curvature
+from pipeline.latent.links import mills, mills_and_curvature
 
 MEAN, COVARIANCE, CONTEXT = np.array([0.3, -0.2]), np.array([[1, 0.3], [0.3, 0.5]]), [1, 2]
 MU, SIGMA = [0.5, -1], [[0.8, 0.2], [0.2, 0.4]]

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from benchmarks.bandits_coverage import check_log
 from benchmarks.bandits_plain import replay_once
 from pipeline.bandits import Policy, Recipe, Trial, World, replay, weighted, weighting
-from pipeline.bandits.evaluation import Effort, conclude, evaluate
+from pipeline.bandits.evaluation import EvaluationSettings, conclude, evaluate
 from pipeline.bandits.replays import play
 from pipeline.config.params import Settings
 from pipeline.errors import UserError
@@ -165,7 +165,7 @@ def test_intervals_cover_the_truth(name):
 
 @pytest.mark.parametrize(("name", "better"), [("no_effect", []), ("independent", ["default"])])
 def test_verdict(name, better):
-    trial, effort = simulated(world=name, students=400), Effort(replay=False)
-    report = conclude(trial, {"default": evaluate(trial, Recipe.of("default"), effort)}, effort, [])
+    trial, settings = simulated(world=name, students=400), EvaluationSettings(replay=False)
+    report = conclude(trial, {"default": evaluate(trial, Recipe.of("default"), settings)}, settings, [])
     assert report["better_than_random"] == better
     assert report["verdict"].startswith("Better than random" if better else "No policy can be told from random")

@@ -5,8 +5,8 @@ from typing import TypeVar
 import numpy as np
 
 from pipeline.bandits.policy import Contexts, GaussianParams, PaperParams, Policy
-from pipeline.bandits.probit import match_moments
 from pipeline.compiled import Array
+from pipeline.latent.links import match_moments
 
 P = TypeVar("P", bound=PaperParams)
 G = TypeVar("G", bound=GaussianParams)
@@ -15,7 +15,7 @@ G = TypeVar("G", bound=GaussianParams)
 class Separate(Policy[P]):
     """`mean` is (runs, actions, questions, K), and `covariance` has one more K."""
 
-    def believe(self, variance: float) -> None:
+    def set_prior(self, variance: float) -> None:
         pairs = (self.runs, self.problem.actions, self.problem.questions)
         self.mean = np.zeros((*pairs, self.size))
         self.covariance = np.tile(variance * np.eye(self.size), (*pairs, 1, 1))
@@ -41,7 +41,7 @@ class MomentMatched(Separate[G]):
     """Probit beliefs, updated in closed form."""
 
     def start(self) -> None:
-        self.believe(self.params.variance)
+        self.set_prior(self.params.variance)
 
     def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
         mean, variance, link = self.project_played(runs, contexts.mean, actions)

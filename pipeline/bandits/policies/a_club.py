@@ -29,7 +29,7 @@ class AClub(Separate[Params]):
     Params = Params
 
     def start(self) -> None:
-        self.believe(1 / self.params.ridge)
+        self.set_prior(1 / self.params.ridge)
         arms = (self.runs, self.problem.actions)
         self.count = np.zeros(arms, int)
         self.past_contexts = np.zeros((*arms, REFIT_UP_TO, self.size))

@@ -18,10 +18,10 @@ from pydantic import Field
 from scipy.special import ndtr, softmax
 
 from pipeline.bandits.policy import Contexts, Policy
-from pipeline.bandits.probit import match_moments
 from pipeline.compiled import Array, kernel
 from pipeline.config.params import Settings
 from pipeline.errors import UserError
+from pipeline.latent.links import match_moments
 
 # A prior gives the variances of the global, question, action and question x action parts: for all slopes together,
 # and for the intercept. The grid crosses how far actions differ by student with how far they differ on average.

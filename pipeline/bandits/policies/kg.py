@@ -6,9 +6,9 @@ from scipy.special import ndtr
 
 from pipeline.bandits.policies._separate import MomentMatched
 from pipeline.bandits.policy import Contexts, GaussianParams
-from pipeline.bandits.probit import match_moments
 from pipeline.compiled import Array
 from pipeline.errors import UserError
+from pipeline.latent.links import match_moments
 
 
 class Params(GaussianParams):

@@ -7,8 +7,8 @@ from scipy.special import log_ndtr, ndtr
 
 from pipeline.bandits.policies._separate import Separate, outer, symmetric_inverse
 from pipeline.bandits.policy import Contexts, GaussianParams
-from pipeline.bandits.probit import mills_and_curvature
 from pipeline.compiled import Array
+from pipeline.latent.links import mills_and_curvature
 
 _STEPS = 50
 _HALVINGS = 40
@@ -29,7 +29,7 @@ class UncertainCpt(Separate[Params]):
     samples = True
 
     def start(self) -> None:
-        self.believe(self.params.variance)
+        self.set_prior(self.params.variance)
         self.root = np.sqrt(self.covariance)
 
     def scores(self, runs: Array, contexts: Contexts, left: float | None) -> Array:

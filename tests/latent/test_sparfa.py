@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, minimize
 
 from benchmarks.bandits_sparfa import recovery
-from pipeline.bandits import SparfaSettings, fit_sparfa
-from pipeline.bandits.sparfa import LINKS
+from pipeline.latent.links import LINKS
+from pipeline.latent.sparfa import SparfaSettings, fit_sparfa
 
 pytestmark = pytest.mark.parametrize("link", ["probit", "logit"])
 
@@ -36,7 +36,7 @@ def test_objective_falls_and_loadings_are_sparse_and_not_negative(link):
 
 def test_contexts_are_the_mode_with_the_inverse_fisher_information(link):
     fit, (student, question, correct) = quiz(link, precision=0.7)
-    contexts, mine = fit.contexts(student, question, correct), student == 3
+    contexts, mine = fit.measure(student, question, correct), student == 3
 
     def chance(knowledge):
         return LINKS[link].chance(fit.loadings[question[mine]] @ knowledge + fit.easiness[question[mine]])
@@ -53,6 +53,6 @@ def test_contexts_are_the_mode_with_the_inverse_fisher_information(link):
 
 
 def test_a_student_with_one_answer_or_none_keeps_a_finite_covariance(link):
-    contexts = quiz(link)[0].contexts(np.array([1]), np.array([3]), np.array([1]))
+    contexts = quiz(link)[0].measure(np.array([1]), np.array([3]), np.array([1]))
     assert_allclose(contexts.covariance[0], np.eye(2))
     assert 0 < np.linalg.det(contexts.covariance[1]) < 1

@@ -3,21 +3,18 @@
 P(correct) = link(loadings[question] . knowledge[student] + easiness[question]), with sparse non-negative loadings.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
-from scipy.special import expit, log_expit, log_ndtr, ndtr
 
-from pipeline.bandits.policy import Contexts
-from pipeline.bandits.probit import mills
 from pipeline.compiled import Array, in_threads
 from pipeline.config.params import Settings
 from pipeline.errors import UserError
+from pipeline.latent.links import LINKS, Link
 
 _STEPS_A_ROUND, _MEASURING_STEPS, _COORDINATE_PASSES = 3, 200, 4
 _SETTLED = 1e-4
@@ -26,21 +23,11 @@ _SPARSITIES = (0.005, 0.015, 0.04, 0.07, 0.1)
 _HELD_OUT = 0.15
 
 
-@dataclass(frozen=True)
-class Link:
-    """Functions of the signed logit: the log likelihood, its slope, and the Fisher information."""
+class Knowledge(NamedTuple):
+    """Each student's estimate on each concept, and its covariance."""
 
-    chance: Callable[[Array], Array]
-    log_chance: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
-    information: Callable[[Array], Array]
-    most_curved: float
-
-
-LINKS = {
-    "probit": Link(ndtr, log_ndtr, mills, lambda z: mills(z) * mills(-z), 1.0),
-    "logit": Link(expit, log_expit, lambda z: expit(-z), lambda z: expit(z) * expit(-z), 0.25),
-}
+    mean: Array
+    covariance: Array
 
 
 class SparfaSettings(Settings):
@@ -110,22 +97,22 @@ class Sparfa:
     objective: list[float]
     settings: SparfaSettings
 
-    def contexts(self, student: Array, question: Array, correct: Array) -> Contexts:
+    def measure(self, student: Array, question: Array, correct: Array) -> Knowledge:
         """The knowledge of any students, with its covariance from the Fisher information."""
-        return self.measure(Answers.of(student, question, correct, len(self.easiness)))
+        return self._measure(Answers.of(student, question, correct, len(self.easiness)))
 
-    def measure(self, answers: Answers) -> Contexts:
+    def _measure(self, answers: Answers) -> Knowledge:
         start = _with_ones(np.zeros((answers.shape[0], self.settings.concepts)))
         knowledge = _fit_students(answers, start, self._questions, self.settings, _MEASURING_STEPS)
         information = LINKS[self.settings.link].information(answers.margins(knowledge, self._questions))
         fisher = answers.grams(information, self.loadings) + self.settings.precision * np.eye(self.settings.concepts)
-        return Contexts(knowledge[:, :-1], np.linalg.inv(fisher))
+        return Knowledge(knowledge[:, :-1], np.linalg.inv(fisher))
 
-    def predict(self, contexts: Contexts, student: Array, question: Array) -> Array:
+    def predict(self, knowledge: Knowledge, student: Array, question: Array) -> Array:
         """The chance that each `student` answers `question` correctly, averaged over their uncertain knowledge."""
         loadings, link = self.loadings[question], LINKS[self.settings.link]
-        logit = np.einsum("nk,nk->n", loadings, contexts.mean[student]) + self.easiness[question]
-        variance = np.einsum("ni,nij,nj->n", loadings, contexts.covariance[student], loadings)
+        logit = np.einsum("nk,nk->n", loadings, knowledge.mean[student]) + self.easiness[question]
+        variance = np.einsum("ni,nij,nj->n", loadings, knowledge.covariance[student], loadings)
         return link.chance(logit / np.sqrt(1 + variance * (1 if self.settings.link == "probit" else np.pi / 8)))
 
     @property
@@ -154,7 +141,7 @@ def _choose_sparsity(answers: Answers, settings: SparfaSettings, rng: np.random.
     def loss(trial: tuple[float, np.random.Generator]) -> float:
         share, start = trial
         fit = _fit(known, settings.model_copy(update={"sparsity": share * scale * (1 - _HELD_OUT)}), start)
-        chance = fit.predict(fit.measure(known), hidden.owner, hidden.other)
+        chance = fit.predict(fit._measure(known), hidden.owner, hidden.other)
         return float(-np.log(np.where(hidden.signs > 0, chance, 1 - chance) + 1e-12).mean())
 
     losses = in_threads(loss, zip(_SPARSITIES, rng.spawn(len(_SPARSITIES)), strict=True))
