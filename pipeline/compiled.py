@@ -3,10 +3,12 @@
 numba's disk cache notices only edits to a kernel's own file, so a kernel may call only kernels defined beside it.
 """
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
@@ -25,16 +27,18 @@ _POOL = "kernel-pool"
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile `function` on first use and keep the machine code on disk. It runs without the GIL."""
-    return cast(
-        "Callable[P, R]", numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
-    )
+    """Compile `function` on first use and keep the machine code on disk, where it can. It runs without the GIL."""
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
+    with suppress(RuntimeError, AttributeError):  # There is no folder to write to, or NUMBA_DISABLE_JIT is set.
+        compiled.enable_caching()
+    return cast("Callable[P, R]", compiled)
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over `items`, in order, on the thread budget. A map inside a map keeps to its own thread."""
     work = list(items)
-    threads = min(len(work), numba.get_num_threads())
+    budget = os.environ.get("OMP_NUM_THREADS", "")
+    threads = min(len(work), int(budget) if budget.isdecimal() else numba.config.NUMBA_NUM_THREADS)
     if threads <= 1 or threading.current_thread().name.startswith(_POOL):
         return [function(item) for item in work]
     with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads, _POOL) as pool:

@@ -26,7 +26,10 @@ def replacing(path: Path) -> Iterator[Path]:
     if is_stream(path):
         with tempfile.TemporaryDirectory() as folder:
             yield (aside := Path(folder, path.name))
-            with aside.open("rb") as source, path.open("ab") as stream:
+            with (
+                aside.open("rb") as source,
+                os.fdopen(os.dup(1), "wb") if is_stdout(path) else path.open("ab") as stream,
+            ):
                 shutil.copyfileobj(source, stream)
         return
     path = Path(os.path.realpath(path)) if path.is_symlink() else path

@@ -5,10 +5,13 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from typing import TextIO, cast
 
 from cyclopts import App
 
-from pipeline.errors import UserError
+from pipeline.engine.resources import own_process
+from pipeline.errors import UserError, printable
 from pipeline.registry import choices
 
 _REMEDIES = {
@@ -18,15 +21,42 @@ _REMEDIES = {
 }
 
 
+class _Printable(io.TextIOBase):
+    """Stands in for a stream, so that whatever is printed to it is made printable."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.rich_proxied_file = stream  # rich writes its own colours to an attribute of this name
+
+    def write(self, text: str) -> int:
+        self.rich_proxied_file.write(printable(text))
+        return len(text)
+
+    def flush(self) -> None:
+        if not self.rich_proxied_file.closed:
+            self.rich_proxied_file.flush()
+
+    def isatty(self) -> bool:
+        return self.rich_proxied_file.isatty()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a subject's name must not crash a narrow console
+    out, errors = (cast("TextIO", _Printable(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(errors):
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+
+
+def _run(tokens: list[str]) -> int:
     try:
         return int(_app(tokens[:1])(tokens, result_action="return_int_as_exit_code_else_zero"))
     except UserError as error:
         message = str(error)
+    except BrokenPipeError:
+        return 141  # as when a shell's `| head` ends any other program
     except OSError as error:
         if error.errno is None:
             raise

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO, TypeVar, cast
 
-from pipeline.engine.resources import thread_environment
+from pipeline.engine.resources import own_process, thread_environment
 from pipeline.errors import UserError
 
 T = TypeVar("T")
@@ -77,6 +77,7 @@ def _fate(code: int) -> str:
 
 def serve() -> None:
     """Answer calls until the parent goes away."""
+    own_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,14 +1,17 @@
 """Showing a run as it goes."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 
 from pipeline.engine.job import Outcome
 from pipeline.engine.task import Task
+from pipeline.errors import printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -16,9 +19,16 @@ if TYPE_CHECKING:
 _LOG_EVERY_SECONDS = 20
 
 
+class _PlainConsole(Console):
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else Segment(printable(segment.text), segment.style)
+
+
 def plain_console(*, quiet: bool = False) -> Console:
     """A console that prints users' text as it is, and never breaks a path across lines."""
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
+    file = getattr(sys.stdout, "rich_proxied_file", sys.stdout)
+    return _PlainConsole(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
 
 
 def budget_line(slots: int, threads: int) -> str:

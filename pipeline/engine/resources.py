@@ -5,17 +5,44 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "NUMBA_NUM_THREADS",
-)
+from pipeline.errors import UserError
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# These pools are sized once and for all, so they are left alone in a process that belongs to another program.
+_LASTING_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")
 _INHERITED = os.environ.get("OMP_NUM_THREADS", "")
+
+
+@dataclass
+class _Process:
+    owned: bool = False
+    used_by: int | None = None
+    borrowers: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    environment: dict[str, str | None] = field(default_factory=dict)
+    pools: dict[str, int] = field(default_factory=dict)
+
+
+_process = _Process()
+
+
+def own_process() -> None:
+    """Say that this process is the command line's, so that nothing need be left as it was found."""
+    _process.owned = True
+
+
+def refuse_forked() -> None:
+    """Call this before using polars. A fork copies its thread pool but not the threads, so the child would hang."""
+    _process.used_by = _process.used_by or os.getpid()
+    if _process.used_by != os.getpid():
+        raise UserError(
+            "This process was forked from one that had already used chalkboost, and would hang. Load the model in "
+            "each worker after the fork (with gunicorn, leave out --preload), use threads, or start the workers "
+            "with multiprocessing.get_context('spawn')."
+        )
 
 
 def thread_budget(asked: int | None) -> int:
@@ -29,21 +56,57 @@ def thread_budget(asked: int | None) -> int:
 
 
 def thread_environment(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    return dict.fromkeys(_THREAD_VARIABLES + _LASTING_VARIABLES, str(threads))
 
 
 def limit_threads(threads: int) -> None:
     """Hold this process to `threads`. polars and numba size their pools once, so call this before they load."""
-    environment = thread_environment(threads)
-    if "numba" in sys.modules:
-        del environment["NUMBA_NUM_THREADS"]  # numba raises if this changes under it
-    if all(os.environ.get(name) == value for name, value in environment.items()):
-        return
-    os.environ.update(environment)
-    if "numpy" in sys.modules:
-        from threadpoolctl import threadpool_limits
+    lasting = _LASTING_VARIABLES if _process.owned and "numba" not in sys.modules else ()
+    environment = dict.fromkeys(_THREAD_VARIABLES + lasting, str(threads))
+    if any(os.environ.get(name) != value for name, value in environment.items()):
+        os.environ.update(environment)
+        for pool in _pools():
+            pool.set_num_threads(threads)
 
-        threadpool_limits(threads)
+
+@contextmanager
+def borrowed_threads(threads: int | None = None) -> Iterator[None]:
+    """Hold the process to `threads` if given. However the block limits them, the last to leave puts all back."""
+    with _process.lock:
+        if not _process.borrowers and not _process.owned:
+            _process.environment = {name: os.environ.get(name) for name in _THREAD_VARIABLES}
+            _process.pools = {pool.filepath: pool.num_threads for pool in _pools()}
+        _process.borrowers += 1
+    try:
+        if threads:
+            limit_threads(threads)
+        yield
+    finally:
+        with _process.lock:
+            _process.borrowers -= 1
+            if not _process.borrowers and not _process.owned:
+                _give_back()
+
+
+def _give_back() -> None:
+    if all(os.environ.get(name) == value for name, value in _process.environment.items()):
+        return
+    for name, value in _process.environment.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    for pool in _pools():
+        pool.set_num_threads(_process.pools.get(pool.filepath) or thread_budget(None))
+
+
+def _pools() -> list[Any]:
+    """The BLAS and OpenMP libraries that have been loaded."""
+    if "numpy" not in sys.modules:
+        return []
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().lib_controllers)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from rich.text import Text
 from pipeline.engine.job import Outcome
 from pipeline.engine.runner import Forecast
 from pipeline.engine.task import SUMMARY
+from pipeline.errors import printable
 from pipeline.files import read_json
 
 _REASONS_SHOWN = 6
@@ -34,7 +35,7 @@ def show_table(console: Console, rows: Sequence[Mapping[str, object]]) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+    return "" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
 
 
 def show_results(

@@ -14,6 +14,7 @@ from pipeline.engine.job import Outcome
 from pipeline.engine.progress import ConsoleProgress, budget_line, plain_console
 from pipeline.engine.publish import publish, published
 from pipeline.engine.records import keep_record
+from pipeline.engine.resources import borrowed_threads, refuse_forked
 from pipeline.engine.runner import Forecast, Runner, forecast
 from pipeline.errors import UserError
 from pipeline.files import write_json
@@ -36,6 +37,7 @@ class Run:
         return [stage["name"] for stage in self.stages if stage["status"] == "ran"]
 
 
+@borrowed_threads()
 def run_project(
     path: str | Path,
     overrides: Sequence[str] = (),
@@ -57,9 +59,11 @@ def run_project(
         scheduler: The address of a Dask scheduler whose workers run the tasks.
         quiet: Print nothing.
     """
+    refuse_forked()
     started, workspace, console = time.perf_counter(), Workspace(path), plain_console(quiet=quiet)
     plan = cached_plan(workspace, overrides)
     graph, forced = _chosen(plan, stages, force)
+    _refuse_reading_results(workspace, graph)
     for note in plan.notes:
         console.print(note)
     with workspace.store.lease() as lease:
@@ -101,6 +105,14 @@ def _chosen(plan: Plan, stages: Sequence[str], force: bool) -> tuple[Graph, set[
     if not targets:
         raise UserError("There is nothing to run: the config has no enabled stage.")
     return plan.graph.up_to(targets), set(targets) if force else set()
+
+
+def _refuse_reading_results(workspace: Workspace, graph: Graph) -> None:
+    results = {(workspace.outputs / name).resolve() for task in graph.tasks.values() for name in task.publish.values()}
+    for task in graph.tasks.values():
+        for path in task.files.values():
+            if path.resolve() in results:
+                raise UserError(f"Stage '{task.stage}' reads {path}, which this run would replace. Copy it elsewhere.")
 
 
 def _remember(workspace: Workspace, runner: Runner) -> None:
