@@ -40,7 +40,8 @@ def test_no_output_may_replace_what_the_project_reads(project, named):
     (root / "hard.csv").hardlink_to(root / "log.csv")
     protected = """log.csv link.csv hard.csv tables/../log.csv tables/part.csv unused.csv stages.yaml
         features/_helper.py outputs/model/value.txt outputs/model/checksums.json outputs/cache/new.csv
-        outputs/runs/1/record.json outputs/models/1/value.txt outputs/sweep/study.db outputs/.published.json . outputs"""
+        outputs/runs/1/record.json outputs/models/1/value.txt outputs/sweep/study.db
+        outputs/.published.json . outputs"""
     for name in protected.split():
         with pytest.raises(UserError, match="-o"):
             refuse_overwriting(root / name, root / named, None)
