@@ -11,6 +11,7 @@ from pipeline.adaptive.bank import load_arrays, save_arrays
 from pipeline.adaptive.policy import Answers, Policy
 from pipeline.compiled import Array, in_threads
 from pipeline.errors import UserError
+from pipeline.intervals import Wald
 
 Rule: TypeAlias = Literal["hidden", "askable"]
 """Whether a policy may ask the questions that it is scored on."""
@@ -72,8 +73,7 @@ def evaluate(make: Callable[[int], Policy], exam: Exam, rule: Rule, rounds: int)
     in_threads(sit, range(len(exam.masks)))
     accuracy = hits.sum(axis=1) / exam.masks.sum(axis=1, keepdims=True)
     asked = np.bincount(exam.answers.student, exam.masks.sum(axis=0))
-    surprise = hits[:, :, -1].sum(axis=0) - accuracy[:, -1].mean() * asked
-    return Result(accuracy, float(1.96 * np.linalg.norm(surprise) / asked.sum()))
+    return Result(accuracy, Wald.of_ratio(hits[:, :, -1].sum(axis=0), asked).margin())
 
 
 def _tables(exam: Exam, targets: Array, first: int, last: int) -> Array:

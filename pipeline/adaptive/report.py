@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pipeline.pages.html import chart, embed, write_page
+from pipeline.pages.charts import Plot, Series, plot
+from pipeline.pages.html import write_page
 
 # Rule, then policy, then what `evaluate` found.
 Results = Mapping[str, Mapping[str, Mapping[str, Any]]]
@@ -51,13 +50,10 @@ def write_report(path: Path, results: Results, notes: Sequence[str], published: 
     write_page(path, "adaptive.html", sections=sections, notes=notes)
 
 
-def _curves(policies: Mapping[str, Mapping[str, Any]]) -> str:
-    with chart("Questions asked", "Accuracy on the targets", (6.4, 3.8)) as axes:
-        for policy, result in policies.items():
-            axes.plot(np.asarray(result["accuracy"]), marker=".", label=policy)
-        axes.locator_params("x", integer=True)
-        axes.legend(frameon=False)
-        return embed(axes)
+def _curves(policies: Mapping[str, Mapping[str, Any]]) -> Plot:
+    curves = {policy: result["accuracy"] for policy, result in policies.items()}
+    series = [Series(policy, range(len(curve)), curve, style="marked") for policy, curve in curves.items()]
+    return plot(series, "Questions asked", "Accuracy on the targets")
 
 
 def notes_on(about: Mapping[str, int]) -> list[str]:

@@ -7,11 +7,11 @@ from pydantic import Field, ValidationError, model_validator
 
 from pipeline.config.params import ByName, Settings, first_fault
 from pipeline.config.project import Project, Stage
-from pipeline.data.sources import Handover, hand_over, received
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 from pipeline.stages._downloads import given_or_official
+from pipeline.stages._files import Handover, hand_over, received
 
 _OFFICIAL = "test_data/test_public_task_4_more_splits.csv"
 _EXAM, _TRAINING, _LEARNED = "exam.npz", "training.npz", "learned.npz"

@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from pipeline.config.params import Settings
 from pipeline.config.project import Project, Stage
-from pipeline.data.sources import hand_over, received
 from pipeline.engine.task import Context, Task, entry
 from pipeline.errors import UserError
 from pipeline.files import write_json, write_zip
 from pipeline.quality.images import has_detector, image_folder, images_in
 from pipeline.stages._downloads import given_or_official
+from pipeline.stages._files import hand_over, received
 from pipeline.tables.archives import file_of
 
 _OFFICIAL = "test_data/quality_response_remapped_public.csv"
