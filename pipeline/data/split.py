@@ -20,6 +20,7 @@ COLUMNS = ("student", "question", "correct", "option")
 By = Literal["row", "student", "time", "question"]
 # A part's size is left to chance, so that no role depends on other ids, unless it strays beyond this factor.
 _SLACK = 1.5
+_FOR_AN_INTERVAL = 5
 _NOUNS = {"row": "answers", "student": "students", "question": "questions"}
 
 
@@ -83,13 +84,14 @@ def split_log(log: Log, settings: SplitSettings, protocol: str, held_out: Array 
     if held_out is not None:
         role = _around(held_out, ids, settings, _dealt_by(settings, protocol))
     elif by == "time":
-        role = _by_time(log.answers["time"], settings)
+        role = _by_time(log.answers["time"], ids, settings, protocol == "forecast")
     else:
         hashes, place = ids.of(by)
         role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout)[place]
     hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")
     draw = (np.floor(uniform(hashes, settings.seed, "draw") * 2**24) / 2**24).astype(np.float32)[place]
-    return Split(pl.DataFrame({"role": role, "draw": draw, "unit": ids.unit}), [])
+    notes = ids.notes() + (_straddling(held_out, ids) if held_out is not None else [])
+    return Split(pl.DataFrame({"role": role, "draw": draw, "unit": ids.unit}), notes)
 
 
 def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> Array:
@@ -121,6 +123,13 @@ def _around(held_out: Array, ids: Identities, settings: SplitSettings, by: By) -
     return np.where(held_out, np.int8(HOLDOUT), role[place])
 
 
+def _straddling(held_out: Array, ids: Identities) -> list[str]:
+    """Folds that the user dealt may part an answer from its copy."""
+    place = ids.of("row")[1]
+    parted = np.count_nonzero(np.isin(place[held_out & ids.doubled], place[~held_out & ids.doubled]))
+    return [f"Held-out rows with a copy in another fold, which flatters their scores: {parted:,}."] * bool(parted)
+
+
 def _sizes(units: int, noun: str, tune: float, holdout: float) -> list[int]:
     held = [max(1, round(units * share)) if share else 0 for share in (tune, holdout)]
     if sum(held) >= units:
@@ -140,13 +149,31 @@ def _dealt(lots: Array, noun: str, tune: float, holdout: float) -> Array:
 def _lowest(lots: Array, share: float, size: int, spare: int) -> Array:
     """The places of the lots under `share`, or of the lowest few if those are far from `size` in number."""
     under = np.flatnonzero(lots < share)
-    count = int(np.clip(len(under), np.ceil(size / _SLACK), min(size * _SLACK, size + spare)))
+    fewest = max(np.ceil(size / _SLACK), min(size, _FOR_AN_INTERVAL))
+    count = int(np.clip(len(under), fewest, min(size * _SLACK, size + spare)))
     return under if count == len(under) else np.argpartition(lots, count - 1)[:count]
 
 
-def _by_time(time: pl.Series, settings: SplitSettings) -> Array:
-    """The latest answers are held out. Those with no time count as the latest, since that is where the log has them."""
-    seconds = time.fill_null(np.inf).to_numpy()
+def _by_time(time: pl.Series, ids: Identities, settings: SplitSettings, forecast: bool) -> Array:
+    """The latest answers are held out, and those with no time count as the latest. A copy has its original's time."""
+    seconds, doubled = time.fill_null(np.inf).to_numpy(writable=True), ids.doubled
+    if not doubled.any():
+        return _cut(seconds, settings)
+    rows = pl.DataFrame({"student": ids.student, "same": ids.of("row")[1], "time": seconds}).filter(doubled)
+    seconds[doubled] = rows.select(pl.col("time").min().over("same")).to_series().to_numpy()
+    role = _cut(seconds, settings)
+    rows = rows.with_columns(role=role[doubled])
+    # Under forecast no answer may train while an earlier one of the student's is held out.
+    onwards = pl.col("role").cum_min(reverse=True).over("student")
+    while forecast and not rows["role"].equals(moved := rows.select(onwards).to_series()):
+        rows = rows.with_columns(moved).with_columns(pl.col("role").min().over("same"))
+    role[doubled] = rows["role"].to_numpy()
+    if len(np.unique(role)) < 3:
+        raise UserError("The latest answers are all copies of earlier ones, so none can be held out. Split by student.")
+    return role
+
+
+def _cut(seconds: Array, settings: SplitSettings) -> Array:
     moments, counts = np.unique(seconds, return_counts=True)
     if len(moments) < 3:
         raise UserError(f"A split by time needs three different times, and the log has {len(moments)}.")

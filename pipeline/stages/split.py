@@ -25,7 +25,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 
 def assign(context: Context) -> None:
     settings = SplitSettings(**context.params["settings"])
-    log = load_log(context.inputs["data"], [*COLUMNS, "time", "step"] if settings.by == "time" else COLUMNS)
+    log = load_log(context.inputs["data"], [*COLUMNS, "time"] if settings.by == "time" else COLUMNS)
     split = split_log(log, settings, context.params["protocol"])
     write_frame(split.frame, context.out / SPLIT)
     if split.notes:
