@@ -97,7 +97,7 @@ def _matches(cells: Cells, students: Array) -> pl.DataFrame:
 def _convincing(matches: pl.DataFrame, n_pairs: float) -> pl.DataFrame:
     """The matches that chance would not give among `n_pairs` pairs, with the lower code as `one`."""
     ends = {"one": pl.min_horizontal("student", "other"), "other": pl.max_horizontal("student", "other")}
-    pairs = matches.group_by(**ends).agg(pl.col("evidence", "clashes").min())
+    pairs = matches.with_columns(**ends).group_by("one", "other").agg(pl.col("evidence", "clashes").min())
     evidence, clashes = pairs["evidence"].to_numpy(), pairs["clashes"].to_numpy()
     chance = math.log(max(n_pairs, 1))
     # Real students who share a habit can agree closely, though seldom exactly.

@@ -19,7 +19,7 @@ def hash_ids(ids: pl.Series) -> Array:
 
 def uniform(hashes: Array, seed: int, purpose: str) -> Array:
     """A number in [0, 1) for each hash. Those of other seeds and purposes are independent of it."""
-    mixed = hashes ^ hash_ids(pl.Series([f"{purpose} {seed}"]))
+    mixed: Array = hashes ^ hash_ids(pl.Series([f"{purpose} {seed}"]))
     _mix(mixed)
     mixed >>= 11
     return np.asarray(mixed * 2.0**-53)
