@@ -14,7 +14,7 @@ from pipeline.files import read_json
 from pipeline.intervals import FEWEST_STUDENTS
 from pipeline.pages.html import write_page
 from pipeline.report import curves, slices
-from pipeline.report.holdout import METRIC_NAMES, RASCH, TARGET_NAMES, Holdout
+from pipeline.report.holdout import METRIC_NAMES, TARGET_NAMES, Holdout
 from pipeline.report.importance import importance
 from pipeline.report.leaderboard import leaderboard
 from pipeline.tables.cells import describe_lines
@@ -29,7 +29,7 @@ def write_report(context: Context, path: Path) -> None:
     inputs = context.inputs
     metrics, choices = read_json(inputs["metrics"] / METRICS), read_json(inputs["stack"] / CHOICE)
     holdout = Holdout(pl.read_parquet(inputs["metrics"] / HOLDOUT_ROWS, glob=False).rechunk())
-    stage_of, plotted = Described(inputs).stage_of, {"served": CHOSEN, "Rasch baseline": RASCH}
+    stage_of = Described(inputs).stage_of
     write_page(
         path,
         "report.html",
@@ -39,8 +39,7 @@ def write_report(context: Context, path: Path) -> None:
         metrics=metrics,
         students=holdout.resampler.students,
         boards={name: leaderboard(holdout, name, metrics, choice["tune_losses"]) for name, choice in choices.items()},
-        calibration={label: curves.calibration(holdout, model) for label, model in plotted.items()},
-        roc={label: curves.roc(holdout, model) for label, model in plotted.items()},
+        **curves.plots(holdout, CHOSEN),
         importances={name: importance(_fits(inputs, name), stage_of) for name in choices},
         seconds=_stage_seconds(context.timings),
         metric_names=METRIC_NAMES,

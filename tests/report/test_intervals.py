@@ -71,13 +71,13 @@ def test_few_students_give_a_value_but_no_interval():
 def test_one_class_has_no_auc_or_roc():
     holdout = Holdout(classroom(20).rows.filter(correct=1))
     estimate = holdout.scores("correct", "a")["auc"]
-    assert (estimate.value, estimate.interval, curves.roc(holdout, "a")) == (None, None, [])
+    assert (estimate.value, estimate.interval, len(curves.roc(holdout, "a")[0])) == (None, None, 0)
 
 
 @pytest.mark.parametrize("model", ["a", "b"])
 def test_the_roc_curve_encloses_the_auc(model):
     holdout = classroom(100)
-    x, y = np.array([(point.x, point.y) for point in curves.roc(holdout, model)]).T
+    x, y = curves.roc(holdout, model)
     assert (x[-1], y[-1]) == (1, 1)
     assert np.trapezoid(y, x) == pytest.approx(roc_auc_score(holdout.y, holdout.logits(model)), abs=2e-3)
 
@@ -87,6 +87,7 @@ def test_calibration_shows_overconfidence():
     logits = random.normal(size=30_000)
     columns = {"student": np.arange(30_000) // 10, "correct": (random.random(30_000) < expit(logits)).astype(np.int8)}
     holdout = Holdout(pl.DataFrame(columns | {"logit:true": logits, "logit:bold": 3 * logits}))
-    assert all(abs(point.x - point.y) < 0.03 for point in curves.calibration(holdout, "true"))
-    top = curves.calibration(holdout, "bold")[-1]
-    assert top.interval[1] < top.x - 0.1
+    predicted, right, _, _ = curves.calibration(holdout, "true")
+    assert np.abs(predicted - right).max() < 0.03
+    predicted, _, _, high = curves.calibration(holdout, "bold")
+    assert high[-1] < predicted[-1] - 0.1
