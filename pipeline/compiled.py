@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -26,11 +27,23 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _POOL = "kernel-pool"
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba imports its whole compiler before it loads cached code. A kernel over numbers needs only its runtime."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        with suppress(OSError, ImportError, AttributeError):  # numba does not promise these names
+            from numba.core.runtime import rtsys
+
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
+        return super().load_overload(signature, context)
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` on first use and keep the machine code on disk, where it can. It runs without the GIL."""
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
-    with suppress(RuntimeError, AttributeError):  # There is no folder to write to, or NUMBA_DISABLE_JIT is set.
-        compiled.enable_caching()
+    with suppress(RuntimeError):  # There is no folder to write to.
+        compiled._cache = (_QuickCache if function.__module__.startswith("pipeline.") else FunctionCache)(function)
     return cast("Callable[P, R]", compiled)
 
 

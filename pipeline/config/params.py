@@ -1,5 +1,10 @@
 """The base of every typed parameter block, and the short forms that blocks share."""
 
+import ast
+import inspect
+import textwrap
+from contextlib import suppress
+from itertools import pairwise
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -7,10 +12,23 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pipeline.errors import nearest
 
 
+def _describe(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Add the fields' docstrings. `use_attribute_docstrings` would read the source at every start."""
+    for owner in model.__mro__[: model.__mro__.index(Settings)]:
+        with suppress(OSError, TypeError):  # made at run time
+            definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
+            for pair in pairwise(ast.iter_child_nodes(definition)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        field = model.model_fields.get(name)
+                        described = schema["properties"].get(field and (field.alias or name), {})
+                        described.setdefault("description", inspect.cleandoc(text))
+
+
 class Settings(BaseModel):
     """Parameters set in stages.yaml. Unknown names are errors, and a field's docstring documents it."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, json_schema_extra=_describe)
 
 
 def as_list(value: object) -> object:

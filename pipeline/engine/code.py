@@ -1,18 +1,17 @@
 """The code that a task can reach: whole files in its static import closure, and the versions of libraries."""
 
 import ast
-import importlib.metadata
 import importlib.util
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from pipeline.engine.hashing import Memo, digest, file_digest, is_visible, tree
-from pipeline.engine.keys import Code, installed
+from pipeline.engine.keys import Code
+from pipeline.engine.libraries import Libraries
 from pipeline.engine.task import Task
 
 _OWN_PACKAGE = __name__.partition(".")[0]
@@ -58,7 +57,7 @@ class Closures:
     """Finds the code that tasks reach, without running any of it. Make a new one after files may have changed."""
 
     def __init__(self, memo: Memo) -> None:
-        self._memo = memo
+        self._memo, self._libraries = memo, Libraries.installed()
         self._scans: dict[Path, dict[str, Any]] = {}
         self._edges: dict[_Unit, list[_Unit]] = {}
         self._modules: dict[str, list[_Unit]] = {}
@@ -118,17 +117,12 @@ class Closures:
     def _version(self, unit: _Unit) -> str:
         if unit not in self._versions:
             if unit.path is None:
-                names = sorted(set(self._distributions.get(unit.label, [])))
-                self._versions[unit] = " ".join(map(importlib.metadata.version, names)) or "absent"
+                self._versions[unit] = self._libraries.version(unit.label) or "absent"
             elif unit.path.suffix == ".py":
                 self._versions[unit] = self._scan(unit.path)["digest"]
             else:
                 self._versions[unit] = self._memo.fact(unit.path, file_digest)
         return self._versions[unit]
-
-    @cached_property
-    def _distributions(self) -> dict[str, list[str]]:
-        return _distributions(installed())
 
     def _imports(self, unit: _Unit) -> Iterator[_Unit]:
         if unit.path is None or unit.path.suffix != ".py":
@@ -162,15 +156,9 @@ class Closures:
         spec = importlib.util.find_spec(top)
         places = list(spec.submodule_search_locations or [spec.origin or ""]) if spec else []
         packaged = any({"site-packages", "dist-packages"} & set(Path(place).parts) for place in places)
-        if not places or (top != _OWN_PACKAGE and packaged and top in self._distributions):
+        if not places or (top != _OWN_PACKAGE and packaged and self._libraries.version(top)):
             return [_Unit(top)]
         return _walk("", [Path(place).parent for place in places], [top, *rest])
-
-
-@lru_cache(maxsize=1)
-def _distributions(environment: str) -> dict[str, list[str]]:
-    """Import name to distribution names. Finding them is slow, so it is done once for each `environment`."""
-    return dict(importlib.metadata.packages_distributions())
 
 
 def _walk(label: str, folders: list[Path], names: list[str]) -> list[_Unit]:
@@ -178,9 +166,8 @@ def _walk(label: str, folders: list[Path], names: list[str]) -> list[_Unit]:
     units = []
     for name in names:
         label = f"{label}/{name}" if label else name
-        candidates = [(f"{name}{end}", end) for end in ("/__init__.py", ".py")]
-        found = [_Unit(label + end, at / file) for at in folders for file, end in candidates if (at / file).is_file()]
-        units += found[:1]
+        candidates = [(f"{at}/{name}{end}", end) for at in folders for end in ("/__init__.py", ".py")]
+        units += [_Unit(label + end, Path(file)) for file, end in candidates if os.path.isfile(file)][:1]  # noqa: PTH113
         extended = getattr(sys.modules.get(label.replace("/", ".")), "__path__", None)
         folders = [Path(place) for place in extended] if extended else [folder / name for folder in folders]
     return units

@@ -1,9 +1,12 @@
 """Digests of values and files, and a memory of them that spares reading a file twice."""
 
 import json
+import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +43,13 @@ def recall(path: Path) -> dict[str, Any]:
 
 
 class Memo:
-    """Facts about files, kept between runs for as long as each file's stamp stays the same."""
+    """Facts about files, kept between runs for as long as each file's stamp stays the same.
 
-    def __init__(self, folder: Path) -> None:
+    What it does not know of a file below one of the `shared` folders, it asks a memo that all projects use.
+    """
+
+    def __init__(self, folder: Path, shared: Sequence[Path] = ()) -> None:
+        self._shared, self._prefixes = shared, tuple(f"{folder}{os.sep}" for folder in shared)
         self._path = folder / f"files-{FORMAT}-{sys.implementation.cache_tag}.json"
         self._known = recall(self._path)
         self._changed = False
@@ -53,10 +60,14 @@ class Memo:
         if (known := self._known.get(name)) and known[0] == before:
             return known[1]
         settled = time.time_ns() - before[2] > _SETTLED_NS
-        value = compute(path)
+        value = self._common.fact(path, compute) if str(path).startswith(self._prefixes) else compute(path)
         if settled:
             self._known[name], self._changed = [before, value], True
         return value
+
+    @cached_property
+    def _common(self) -> "Memo":
+        return Memo(self._shared[0] / "__pycache__")
 
     def fingerprint(self, path: Path) -> str | None:
         """The digest of a file's content or of a folder's visible names. None where nothing exists."""
@@ -71,6 +82,9 @@ class Memo:
         if self._changed:
             write_json(self._path, self._known)
             self._changed = False
+            if self._shared:
+                with suppress(OSError):  # a read-only install
+                    self._common.save()
 
 
 def is_visible(name: str) -> bool:

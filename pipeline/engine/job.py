@@ -1,5 +1,6 @@
 """Building one artifact, in whichever process an executor chooses."""
 
+import gc
 import importlib
 import shutil
 import time
@@ -13,6 +14,9 @@ from pipeline.engine.resources import peak_memory
 from pipeline.engine.store import Artifact, Store
 from pipeline.engine.task import Context, Task
 from pipeline.errors import UserError
+
+# Garbage is seldom looked for, so a task of this size could leave its arrays behind for the next.
+_LARGE_MB = 1500
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def build(job: Job, progress: Callable[[int, int], None] = lambda done, total: N
             with peak_memory() as peak:
                 getattr(importlib.import_module(module), function)(context)
             seconds = time.perf_counter() - started
+            if peak.mb > _LARGE_MB:
+                gc.collect()
             _check_unchanged(job)
             return Outcome(task, store.commit(job.key, draft, task.name, seconds, peak.mb), ran=True)
 

@@ -1,5 +1,7 @@
 """One thread budget for every library, and the memory that a task takes."""
 
+import atexit
+import gc
 import os
 import sys
 import threading
@@ -30,8 +32,14 @@ _process = _Process()
 
 
 def own_process() -> None:
-    """Say that this process is the command line's, so that nothing need be left as it was found."""
+    """Say that this process is the command line's, so that nothing need be left as it was found.
+
+    Libraries make a great many objects as they load, none of them garbage. Looking among those again and again, and
+    once more at exit, would take a quarter of a small run.
+    """
     _process.owned = True
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def refuse_forked() -> None:

@@ -32,7 +32,7 @@ class Workspace:
         self.root = self.path.resolve().parent
         self.outputs = self.root / "outputs"
         self.store = Store(self.outputs / "cache")
-        self.memo = Memo(self.store.root)
+        self.memo = Memo(self.store.root, shared=[_PACKAGE, _PACKAGE.with_name("features")])
         self.latest = self.store.root / "latest.json"
 
     def require(self) -> None:

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
+
+from pipeline.engine.libraries import Libraries
 
 
 def python(code, **environment):
@@ -52,3 +55,20 @@ def test_a_kernel_runs_where_nothing_can_be_written(tmp_path):
     code = f"\n import sys; sys.path.append({str(tmp_path)!r}); import sums; print(sums.two())"
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "below"))
     assert python(code, **nowhere) == "2\n"
+
+
+def test_lightgbm_loads_alone_and_is_whole_for_whoever_imports_it_later():
+    python("""
+        import sys
+        from pipeline.training.learners._lightgbm_import import import_lightgbm
+        assert import_lightgbm().Booster and not {"sklearn", "pandas"} & sys.modules.keys()
+        import lightgbm
+        assert lightgbm.LGBMClassifier(n_estimators=3).get_params()["n_estimators"] == 3""")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("sklearn", "scikit-learn"), ("numpy", "numpy"), ("ruamel", "ruamel.yaml")]
+)
+def test_a_module_has_its_distributions_version(module, name):
+    assert version(name) in Libraries().version(module).split()
+    assert not Libraries().version(module[:-1])

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from pipeline.compiled import Array
 from pipeline.training.learners import Batch, Job, Predictor, threads_for
 from pipeline.training.learners._booster import BoosterParams, names
+from pipeline.training.learners._lightgbm_import import import_lightgbm
 
 SPACE = {
     "num_leaves": {"low": 7, "high": 255, "log": True},
@@ -75,8 +76,7 @@ class Params(BoosterParams):
 
 
 def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
-    import lightgbm
-
+    lightgbm = import_lightgbm()
     given = params.native()
     settings: dict[str, Any] = {
         "verbosity": -1,
@@ -100,7 +100,6 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
 
 
 def load(folder: Path, threads: int) -> Predictor:
-    import lightgbm
-
+    lightgbm = import_lightgbm()
     booster = lightgbm.Booster(model_str=(folder / "model.txt").read_text(encoding="utf-8"))
     return lambda x, offset: np.asarray(booster.predict(x, raw_score=True, num_threads=threads_for(x, threads)))
