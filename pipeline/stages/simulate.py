@@ -16,6 +16,10 @@ class Params(Settings):
     """The same seed gives the same log."""
     order_effect: float = Field(0.5, ge=0, le=10)
     """How much a wrong answer raises the log odds of the same misconception in the next question."""
+    signals: bool = False
+    """Add each answer's `ResponseTime` and `Hints`, to list under `data.signals`."""
+    text: bool = False
+    """Add each question's `QuestionText`, which hints at its difficulty."""
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:

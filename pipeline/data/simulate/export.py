@@ -11,6 +11,7 @@ from pipeline.compiled import Array
 from pipeline.data.eedi import FILES, HEADERS
 from pipeline.data.log import write_frame
 from pipeline.data.simulate.answers import Responses, Sittings, respond, schedule
+from pipeline.data.simulate.extras import extra_headers, with_signals, wording
 from pipeline.data.simulate.world import OPTIONS, SMALLEST, Bank, School, make_bank, make_school
 from pipeline.errors import UserError
 from pipeline.files import replacing
@@ -46,6 +47,9 @@ class Simulation:
         tables = {"answers": self.train, "details": self._details(), "questions": self.questions}
         tables |= {"students": self.students, "subjects": self.subjects}
         files = {FILES[name].format(half="1_2"): table[HEADERS[name]] for name, table in tables.items()}
+        for name, extras in extra_headers(signals=True, text=True).items():
+            made = [column for column in tables[name] if column.name in extras]
+            files[FILES[name].format(half="1_2")].hstack(made, in_place=True)
         half = self.test.height // 2
         for which, rows in {"public": self.test[:half], "private": self.test[half:]}.items():
             files[f"test_data/test_{which}_answers_task_1.csv"] = rows[[*_IDS, "IsCorrect"]]
@@ -69,7 +73,9 @@ class Simulation:
         return pl.concat([rows, faulty, faulty.with_columns(AnswerId=pl.lit(None, pl.Float64))], rechunk=False)
 
 
-def simulate(answers: int, seed: int = 0, order_effect: float = 0.5) -> Simulation:
+def simulate(
+    answers: int, seed: int = 0, order_effect: float = 0.5, *, signals: bool = False, text: bool = False
+) -> Simulation:
     """Simulate a log in memory.
 
     Args:
@@ -77,6 +83,8 @@ def simulate(answers: int, seed: int = 0, order_effect: float = 0.5) -> Simulati
         seed: The same seed gives the same log.
         order_effect: How much a wrong answer raises the log odds of the same misconception, against the other wrong
             options, in the next question of the quiz. Holding the misconception raises them by 1.2.
+        signals: Add each answer's `ResponseTime` and `Hints`, which say more of the student than the result does.
+        text: Add each question's `QuestionText`, which hints at its difficulty.
     """
     if not SMALLEST <= answers <= LARGEST or seed < 0:
         raise UserError(f"A simulation takes {SMALLEST} to {LARGEST:,} answers, and a seed of 0 or more.")
@@ -89,7 +97,12 @@ def simulate(answers: int, seed: int = 0, order_effect: float = 0.5) -> Simulati
     wrong = (bank.key[:, None] + np.arange(1, OPTIONS)) % OPTIONS + 1
     planted = {"QuestionId": question_ids.repeat(OPTIONS - 1), "AnswerValue": wrong.ravel()}
     misconceptions = pl.DataFrame(planted | {"misconception": bank.misconception.ravel()}).sort(*planted)
-    tables = _questions(bank, question_ids), _students(school, random), _subjects(bank)
+    if signals:
+        rows = with_signals(rows, len(bank.key), np.random.default_rng([seed, 1]))
+    questions = _questions(bank, question_ids)
+    if text:
+        questions = questions.with_columns(wording(bank, np.random.default_rng([seed, 2]))[np.argsort(question_ids)])
+    tables = questions, _students(school, random), _subjects(bank)
     return Simulation(rows[:answers], rows[answers:], *tables, misconceptions)
 
 
