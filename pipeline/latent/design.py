@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 
 from pipeline.compiled import Array, kernel
+
+# The change in a log parameter that slopes are taken over, and the gain in log likelihood under which the search stops.
+_NUDGE, _WORTH_A_STEP = 0.01, 3.0
 
 
 @dataclass(frozen=True)
@@ -61,15 +66,29 @@ def _fill(
 
 
 def best_priors(logits: Callable[[Array], Array], correct: Array, start: Array, steps: int) -> Array:
-    """The log parameters for which `logits(parameters)` best predicts `correct`, shrunk towards `start`."""
-    from scipy.optimize import minimize
+    """The log parameters for which `logits(parameters)` best predicts `correct`, shrunk towards `start`.
 
-    sign = 1.0 - 2.0 * correct
+    Each Gauss-Newton step calls `logits` once for each parameter, and a few steps are enough.
+    """
+    first = start.ravel()
 
-    def loss(flat: Array) -> float:
-        misfit = np.logaddexp(0, sign * logits(flat.reshape(start.shape))).sum()
-        return float((misfit + ((flat - start.ravel()) ** 2).sum() / 2) / np.sqrt(len(sign) + 1.0))
+    def tried(flat: Array) -> tuple[float, Array, Array]:
+        logit = logits(flat.reshape(start.shape)).astype(np.float64)
+        misfit = np.logaddexp(0, (1.0 - 2.0 * correct) * logit).sum()
+        return float(misfit + ((flat - first) ** 2).sum() / 2), flat, logit
 
-    limits = [(value - 5, value + 4) for value in start.ravel()]
-    found = minimize(loss, start.ravel(), method="L-BFGS-B", bounds=limits, options={"maxiter": steps, "eps": 1e-3})
-    return np.asarray(found.x).reshape(start.shape)
+    (loss, best, logit), free = tried(first), np.eye(len(first))
+    for _ in range(steps):
+        slopes = np.array([logits((best + _NUDGE * axis).reshape(start.shape)) - logit for axis in free]) / _NUDGE
+        matters = slopes.any(axis=1)
+        if not matters.any():
+            break
+        free, slopes, p = free[matters], slopes[matters], expit(logit)
+        information = slopes * (p * (1 - p)) @ slopes.T + np.eye(len(free))
+        move = np.linalg.solve(information, slopes @ (correct - p) - free @ (best - first)) @ free
+        reached = (np.clip(best + np.clip(rate * move, -1.5, 1.5), first - 5, first + 4) for rate in (1, 0.5, 0.15))
+        before = loss
+        loss, best, logit = min((loss, best, logit), *map(tried, reached), key=itemgetter(0))
+        if before - loss < _WORTH_A_STEP:
+            break
+    return best.reshape(start.shape)
