@@ -1,0 +1,72 @@
+"""Sentence encoders in ONNX form, from the Hugging Face hub or from a folder. They need the `text` extra."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipeline.compiled import Array, in_threads
+from pipeline.errors import UserError
+
+_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
+_TOKENIZER, _NETWORKS = "tokenizer.json", ("onnx/model.onnx", "model.onnx")
+_MOST_TOKENS = 128
+
+
+def missing_extra() -> str | None:
+    """What to install, if anything, before an encoder can be loaded."""
+    absent = [name for name in _LIBRARIES if find_spec(name) is None]
+    return f'A sentence encoder needs {absent[0]}. Install it with: pip install ".[text]"' if absent else None
+
+
+def download(name: str, revision: str | None = None) -> Path:
+    """The folder of the hub's cache that holds the model. The folder's name is its revision."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError
+
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=[_TOKENIZER, *_NETWORKS]))
+    except (OSError, HFValidationError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(f"The encoder '{name}' could not be fetched from the hub: {reason}") from error
+
+
+@dataclass(frozen=True)
+class SentenceEncoder:
+    """A transformer whose token vectors are averaged."""
+
+    tokenizer: Any
+    network: Any
+
+    def vectors(self, texts: pl.Series) -> Array:
+        """A row for each text, or NaN where it is null. Each is run alone, so it does not depend on the others."""
+        distinct = texts.drop_nulls().unique().to_list()
+        found = dict(zip(distinct, in_threads(self._vector, distinct), strict=True))
+        table = np.full((len(texts), len(self._vector(""))), np.nan, np.float32)
+        for row, text in enumerate(texts):
+            table[row] = found.get(text, np.nan)
+        return table
+
+    def _vector(self, text: str) -> Array:
+        ids = np.array([self.tokenizer.encode(text).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self.network.run(None, {each.name: inputs[each.name] for each in self.network.get_inputs()})[0]
+        return np.asarray(output.reshape(-1, output.shape[-1]).mean(axis=0))
+
+
+@lru_cache(maxsize=2)
+def load_encoder(folder: Path) -> SentenceEncoder:
+    import onnxruntime
+    from tokenizers import Tokenizer, Truncation
+
+    networks = [folder / name for name in _NETWORKS if (folder / name).is_file()]
+    if not networks or not (folder / _TOKENIZER).is_file():
+        raise UserError(f"{folder} is not a sentence encoder: it needs {_TOKENIZER}, and {' or '.join(_NETWORKS)}.")
+    tokenizer, options = Tokenizer.from_file(str(folder / _TOKENIZER)), onnxruntime.SessionOptions()
+    tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
+    options.intra_op_num_threads = 1
+    return SentenceEncoder(tokenizer.compile(), onnxruntime.InferenceSession(networks[0], options))
