@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock
+
 from pipeline.errors import UserError
 from pipeline.files import file_digest, keep_access, kept_name, read_json, write_json
 
@@ -75,12 +77,10 @@ def read_whole(folder: Path, read: Callable[[Path], T]) -> T:
 @contextmanager
 def writing_whole(target: Path) -> Iterator[Path]:
     """Yield an empty folder to fill. If the block ends without an error, it is sealed and takes `target`'s place."""
-    from filelock import FileLock
-
     target = target.resolve()
     if target.exists() and not (target.is_dir() and (_is_model(target) or not any(target.iterdir()))):
         raise UserError(f"{target} exists and is not a saved model, so it is left alone. Give a new or empty folder.")
-    with FileLock(_beside(target, "lock")), drafting(target) as draft:
+    with drafting(target) as draft:
         yield draft
         seal(draft)
         put_in_place(draft, target, contents(target))
@@ -88,19 +88,20 @@ def writing_whole(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def drafting(target: Path) -> Iterator[Path]:
-    """An empty folder beside `target`, once what a killed writer left is put right. The caller holds a lock."""
+    """An empty folder beside `target`, once what a killed writer left is put right. Writers take turns."""
     draft, previous = _beside(target, "draft"), _beside(target, "previous")
-    if previous.exists() and not target.exists():
-        previous.rename(target)
-    for abandoned in (draft, previous):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    draft.mkdir(parents=True)
-    if target.is_dir():
-        keep_access(target.stat(), draft)
-    try:
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with FileLock(_beside(target, "lock")):
+        if previous.exists() and not target.exists():
+            previous.rename(target)
+        for abandoned in (draft, previous):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        draft.mkdir(parents=True)
+        if target.is_dir():
+            keep_access(target.stat(), draft)
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def put_in_place(draft: Path, target: Path, written: Mapping[str, str]) -> list[str]:
