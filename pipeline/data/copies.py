@@ -18,6 +18,7 @@ _MANY = 5
 # What this share of all students answered is a pattern that the questions invite.
 _COMMON = 0.1
 _ONE_OPTION = 0.9
+_SPARE = 2 / 3
 _NAMED = 3
 
 
@@ -36,11 +37,24 @@ def find_copies(answers: pl.DataFrame, cells: Cells) -> Array:
     return np.where(common, np.arange(len(first), dtype=np.int32), first)
 
 
-def copies_note(first: Array, ids: pl.Series) -> list[str]:
-    """What `find_copies` found, for the user."""
+def spare_students(cells: Cells, first: Array) -> Array:
+    """For each student's code, whether a fuller copy holds most of their questions, so that they add little."""
+    sizes, spare = np.diff(cells.starts), np.zeros(len(first), bool)
+    copies = np.flatnonzero(np.bincount(first)[first] > 1)
+    fullest: dict[int, Array] = {}
+    for student in copies[np.argsort(-sizes[copies], kind="stable")]:
+        own = cells.question[cells.starts[student] : cells.starts[student + 1]]
+        held = fullest.setdefault(first[student], own)
+        spare[student] = held is not own and np.isin(own, held).mean() >= _SPARE
+    return spare
+
+
+def copies_note(first: Array, spare: Array, ids: pl.Series) -> list[str]:
+    """What `find_copies` and `spare_students` found, for the user."""
     copies = np.flatnonzero(first != np.arange(len(first)))
     what = "Students whose answers copy another's, each kept with the original in every split, block and fold"
-    return _listed(what, ids.gather(copies), ids.gather(first[copies]))
+    once = f"Copies that add little to a fuller one, left out of training so that they count once: {spare.sum():,}."
+    return _listed(what, ids.gather(copies), ids.gather(first[copies])) + [once] * bool(spare.any())
 
 
 def copied_from(log: Log, rows: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.compiled import Array, kernel
 from pipeline.data.cells import count_cells
-from pipeline.data.copies import copies_note, find_copies
+from pipeline.data.copies import copies_note, find_copies, spare_students
 from pipeline.data.log import Log
 from pipeline.data.pasted import pasted_students
 
@@ -41,6 +41,7 @@ class Identities:
         self.log, self.student = log, log.answers["student"].to_numpy()
         cells, self._attempt = count_cells(log.answers)
         self._first, self._pasted = find_copies(log.answers, cells), pasted_students(cells)
+        self.spare = spare_students(cells, self._first)
         self.unit = self._first[self.student]
 
     def of(self, by: str) -> tuple[Array, Array]:
@@ -75,4 +76,4 @@ class Identities:
             f"Rows that repeat a student's answer too faithfully to be new attempts: {repeats:,}. "
             "Each is kept with the original in every split, block and fold. Were they pasted twice?"
         )
-        return copies_note(self._first, self.log.catalog.ids["student"]) + [pasted] * bool(repeats)
+        return copies_note(self._first, self.spare, self.log.catalog.ids["student"]) + [pasted] * bool(repeats)

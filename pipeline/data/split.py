@@ -14,7 +14,8 @@ from pipeline.data.identities import Identities, uniform
 from pipeline.data.log import Log
 from pipeline.errors import UserError
 
-TRAIN, TUNE, HOLDOUT = 0, 1, 2
+TRAIN, TUNE, HOLDOUT, SPARE = 0, 1, 2, 3
+"""`SPARE` is for a student whom a copy stands in for. No state is fitted on their rows, not even the saved model's."""
 SPLIT = "split.parquet"
 COLUMNS = ("student", "question", "correct", "option")
 By = Literal["row", "student", "time", "question"]
@@ -88,6 +89,8 @@ def split_log(log: Log, settings: SplitSettings, protocol: str, held_out: Array 
     else:
         hashes, place = ids.of(by)
         role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout)[place]
+    if ids.spare.any():
+        role[_spared(ids, held_out)] = SPARE
     hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")
     draw = (np.floor(uniform(hashes, settings.seed, "draw") * 2**24) / 2**24).astype(np.float32)[place]
     notes = ids.notes() + (_straddling(held_out, ids) if held_out is not None else [])
@@ -103,6 +106,11 @@ def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> 
     fold = np.empty(len(hashes), np.int32)
     fold[np.argsort(uniform(hashes, settings.seed, "fold"))] = np.arange(len(hashes)) * folds // len(hashes)
     return np.asarray(fold[place])
+
+
+def spare_rows(log: Log) -> Array:
+    """The rows that any split would give the role `SPARE`, for refitting state where there is no split."""
+    return _spared(Identities(log), None)
 
 
 def load_split(folder: Path) -> pl.DataFrame:
@@ -121,6 +129,14 @@ def _around(held_out: Array, ids: Identities, settings: SplitSettings, by: By) -
     role = np.zeros(len(hashes), np.int8)
     role[rest] = _dealt(uniform(hashes[rest], settings.seed, "role"), _NOUNS[by], settings.tune, 0)
     return np.where(held_out, np.int8(HOLDOUT), role[place])
+
+
+def _spared(ids: Identities, held_out: Array | None) -> Array:
+    """A student who has to be scored keeps all their rows, as history."""
+    spare = ids.spare.copy()
+    if held_out is not None:
+        spare[ids.student[held_out]] = False
+    return np.asarray(spare[ids.student])
 
 
 def _straddling(held_out: Array, ids: Identities) -> list[str]:

@@ -7,7 +7,7 @@ from pipeline.data.catalog import Catalog
 from pipeline.data.copies import copied_from, copied_note
 from pipeline.data.log import Log
 from pipeline.data.pasted import pasted_rows
-from pipeline.data.split import HOLDOUT, TRAIN, TUNE, SplitSettings, deal_folds, load_split, split_log
+from pipeline.data.split import HOLDOUT, SPARE, TRAIN, TUNE, SplitSettings, deal_folds, load_split, split_log
 from pipeline.errors import UserError
 from pipeline.files import read_json
 from pipeline.planning import run_project
@@ -194,21 +194,33 @@ def test_students_who_are_only_alike_are_no_copies(answers):
     ("by", "forecast"), [("row", False), ("student", False), ("student", True), ("time", False), ("time", True)]
 )
 def test_a_copied_answer_has_the_role_and_draw_of_its_original(by, forecast):
-    answers = with_copies(coin_flips(60, 80), 10, 0.8).with_columns(time=pl.int_range(pl.len()).over("student") * 1.0)
+    answers = with_copies(coin_flips(60, 200), 10).filter(
+        (pl.col("question") - 100).abs().lt(40) | (pl.col("question").lt(100) == pl.col("student").lt(10_000))
+    )
+    answers = answers.with_columns(time=pl.int_range(pl.len()).over("student") * 1.0)
     rows = split(by, answers, forecast).with_columns(original=pl.col("student") % 10_000)
-    assert rows.n_unique(["original", "question", "role", "draw", "unit"]) == 60 * 80
+    assert rows.n_unique(["original", "question", "role", "draw", "unit"]) == rows.n_unique(["original", "question"])
+    assert rows["unit"].n_unique() == 60 and SPARE not in rows["role"]
     if forecast:
         assert rows.select(pl.col("role").diff().over("student").min()).item() >= 0
+
+
+@pytest.mark.parametrize("by", ["row", "student"])
+def test_the_smaller_of_two_copies_is_spare_unless_it_must_be_scored(by):
+    answers = with_copies(coin_flips(60, 80), 3, 0.8).filter((pl.col("student") != 2) | (pl.col("question") < 55))
+    assert set(split(by, answers).filter(role=SPARE)["student"]) == {2, 10_000, 10_001}
+    scored = answers.select((pl.col("student") == 10_000) & (pl.col("question") < 9)).to_series().to_numpy()
+    assert set(split(by, answers, held_out=scored).filter(role=SPARE)["student"]) == {2, 10_001}
 
 
 def test_folds_keep_copies_together_and_own_folds_that_do_not_are_pointed_out():
     answers = with_copies(coin_flips(60, 80), 10)
     fold = deal_folds(log_of(answers), SplitSettings(), "completion", 5)
     assert answers.select(pl.col("student") % 10_000, "question", fold=fold).n_unique() == 60 * 80
-    [copies] = split_log(log_of(answers), SplitSettings(), "completion", fold == 0).notes
+    copies, _ = split_log(log_of(answers), SplitSettings(), "completion", fold == 0).notes
     assert "10 ('10000' is '0', " in copies
     notes = split_log(log_of(answers), SplitSettings(), "completion", answers["student"].to_numpy() < 2).notes
-    assert notes[1].endswith("in another fold, which flatters their scores: 160.")
+    assert notes[-1].endswith("in another fold, which flatters their scores: 160.")
 
 
 @pytest.mark.parametrize(
