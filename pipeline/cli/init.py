@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from pipeline.cli._options import Repeated
+from pipeline.cli._options import Flag, Repeated
 from pipeline.errors import UserError
 
 _FLAGS = {
-    "columns": "--column ROLE=HEADER", "questions": "--questions FILE", "time_format": "--time-format",
-    "birth_format": "--birth-format", "pass_mark": "--pass-mark", "decimal": "--decimal",
+    "columns": "--column ROLE=HEADER", "questions": "--questions FILE", "no_answer": "--no-answer CODE",
+    "results": "--result WORD=SCORE", "time_format": "--time-format", "birth_format": "--birth-format",
+    "pass_mark": "--pass-mark", "decimal": "--decimal", "encoding": "--encoding",
 }  # fmt: skip
 
 
@@ -17,15 +18,22 @@ def main(
     dir: Path,
     /,
     *,
-    answers: Path | None = None,
+    answers: Repeated = (),
     test: Path | None = None,
     questions: Path | None = None,
     students: Path | None = None,
     subjects: Path | None = None,
+    vectors: Path | None = None,
     protocol: Literal["completion", "forecast"] | None = None,
     preset: str = "default",
     column: Repeated = (),
     wide: Repeated = (),
+    where: Repeated = (),
+    first_attempts: Flag = False,
+    result: Repeated = (),
+    no_answer: Repeated = (),
+    no_answer_as: Literal["drop", "wrong"] | None = None,
+    subject_separator: str | None = None,
     pass_mark: float | None = None,
     time_format: str | None = None,
     birth_format: str | None = None,
@@ -38,18 +46,26 @@ def main(
 
     Args:
         dir: The project's folder.
-        answers: A table of answers, a sheet with a row per student, or the Eedi folder or zip. Without it the data is
-            simulated.
+        answers: A table of answers, a platform's export, a sheet with a row per student, a folder or glob of them, or
+            the Eedi folder or zip. Repeatable. Without it the data is simulated.
         test: Rows to predict.
         questions: A table of each question's subjects or correct option, such as a sheet's answer key.
         students: A table of each student's class or attributes.
         subjects: A table of each subject's name and parent.
+        vectors: A table of question ids and your own numbers for each, such as embeddings.
         protocol: The default is forecast if the answers have a time or order and are not Eedi's, or else completion.
         preset: default, fast, winner, quality, adaptive or bandit.
-        column: ROLE=HEADER for a column that is not recognised, such as student=Pupil. ROLE= ignores one. Repeatable.
+        column: ROLE=HEADER for a column that is not recognised, such as student=Pupil. ROLE= ignores one, and a role
+            given twice is an id of both columns. Repeatable.
         wide: A header that is a question, in a sheet whose questions are not recognised. Repeatable.
+        where: HEADER=VALUE, to keep only the rows that hold it. Repeatable.
+        first_attempts: Keep only each student's first answer to each question.
+        result: WORD=SCORE for a word in the column of results, such as hint=0. Repeatable.
+        no_answer: A code that means that no answer was given, such as 9. Repeatable.
+        no_answer_as: Whether those answers are dropped, which is the default, or scored wrong.
+        subject_separator: What separates several subjects in a cell, or none.
         pass_mark: The lowest score that counts as correct.
-        time_format: day_first, month_first, calendar, elapsed, excel or a strptime pattern.
+        time_format: day_first, month_first, calendar, elapsed, elapsed_ms, excel or a strptime pattern.
         birth_format: The same for dates of birth.
         timezone: The zone of times that state none, such as Europe/London.
         decimal: The decimal mark, where the cells cannot tell.
@@ -60,11 +76,28 @@ def main(
     from pipeline.presets._survey import InitRequest
 
     formats = {"time_format": time_format, "birth_format": birth_format, "timezone": timezone, "decimal": decimal}
-    options = formats | {"wide": list(wide) or None, "pass_mark": pass_mark, "encoding": encoding, "half": half}
+    options: dict[str, object] = formats | {
+        "wide": list(wide) or None,
+        "pass_mark": pass_mark,
+        "encoding": encoding,
+        "half": half,
+    }
+    options |= {
+        "no_answer": list(no_answer) or None,
+        "no_answer_as": no_answer_as,
+        "subject_separator": subject_separator,
+    }
+    options |= {"where": _pairs("--where", "HEADER=VALUE", where) or None, "first_attempts": first_attempts or None}
+    options["results"] = {
+        word: scores[-1] or None for word, scores in _pairs("--result", "WORD=SCORE", result).items()
+    } or None
     reading = {name: value for name, value in options.items() if value is not None}
-    request = InitRequest(
-        dir, answers, test, questions, students, subjects, protocol, preset, _columns(column), reading
-    )
+    roles = _pairs("--column", "ROLE=HEADER, such as student=Pupil", column)
+    columns = {role: headers[-1] or None for role, headers in roles.items()}
+    joined = {role: headers for role, headers in roles.items() if len(headers) > 1}
+    files = [Path(name) for name in answers]
+    tables = (files[0] if files else None, test, questions, students, subjects)
+    request = InitRequest(dir, *tables, protocol, preset, columns, reading, vectors, files[1:], joined)
     try:
         text = presets.render(request)
     except UserError as error:
@@ -75,10 +108,15 @@ def main(
     print(f"{text}\nWrote {path}. Next: chalkboost run {path}")
 
 
-def _columns(pairs: tuple[str, ...]) -> dict[str, str | None]:
-    if bad := [pair for pair in pairs if "=" not in pair]:
-        raise UserError(f"--column takes ROLE=HEADER, such as student=Pupil, not '{bad[0]}'.")
-    return {role.strip(): header or None for role, _, header in (pair.partition("=") for pair in pairs)}
+def _pairs(flag: str, form: str, given: tuple[str, ...]) -> dict[str, list[str]]:
+    """The values given for each name."""
+    found: dict[str, list[str]] = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"{flag} takes {form}, not '{pair}'.")
+        found.setdefault(name.strip(), []).append(value)
+    return found
 
 
 def _write_new(path: Path, content: bytes) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from pipeline.config.text import decode
 from pipeline.errors import UserError
 
 Keys: TypeAlias = tuple[str | int, ...]
@@ -64,7 +64,7 @@ def read_text(path: Path) -> str:
         raise UserError(f"There is no config file at {path}. `chalkboost init` writes one.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES // 1000} kB, the limit for a config. Is it the right file?")
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return decode(path.read_bytes())
 
 
 def read_document(path: Path) -> Document:

@@ -1,47 +1,55 @@
 """From the user's files to the canonical log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from pipeline.data import wide
+from pipeline.compiled import Array
 from pipeline.data.attributes import by_code, fill, join_details, usual
 from pipeline.data.catalog import Catalog
 from pipeline.data.coding import code_tables, labels_in, natural_order, subjects_in, tag_arrays
+from pipeline.data.doubts import note_doubts
+from pipeline.data.giveaways import refuse_giveaways, scope_of
 from pipeline.data.layout import ColumnMap
+from pipeline.data.loading import Loader
 from pipeline.data.log import Log, save_log
 from pipeline.data.parsing import INPUT, Parser, Table
 from pipeline.data.questions import by_question, read_vectors, take_text
+from pipeline.data.record import ReadingRecord
 from pipeline.data.repairs import grade, sort_without_duplicates
-from pipeline.data.roles import DEMOGRAPHIC, IDENTIFIED_BY
+from pipeline.data.roles import CREDIT, DEMOGRAPHIC
 from pipeline.data.rows import RowReader
 from pipeline.data.settings import Reading
 from pipeline.data.subjects import Tree, read_tree
 from pipeline.errors import UserError
 from pipeline.files import write_json
-from pipeline.tables.cells import Cells
 from pipeline.tables.frames import Origin
 from pipeline.tables.notes import Notes
-from pipeline.tables.reading import LINE, read_table
-from pipeline.tables.time_formats import ELAPSED
+from pipeline.tables.reading import LINE
+from pipeline.tables.time_formats import is_calendar
 
 MAX_OPTIONS = 127
-_TOTAL = r"(?i)^\s*((class |grand )?(totals?|average|mean)\W*)?$"
 _OWNERS = {"questions": "question", "students": "student"}
 
 
 @dataclass(frozen=True)
 class Built:
-    """If traced, `positions` has each input row's place in the log: null if it was dropped, and for a merged
-    duplicate that of the row kept. A sheet or a file of sequences has an input row for each cell."""
+    """The log, and what goes with it.
+
+    Attributes:
+        scopes: For each key, the `question`, `student` or `quiz` that it is constant within, if any.
+        positions: If traced, each input row's place in the log: null if it was dropped, and for a merged duplicate
+            that of the row kept. A sheet or a file of sequences has an input row for each cell.
+    """
 
     log: Log
     reader: RowReader
     notes: Notes
-    positions: pl.Series | None = None
+    scopes: dict[str, str | None]
+    positions: pl.Series | None
 
     def counts(self) -> dict[str, int]:
         sizes = {f"{name}s": self.log.catalog.size(name) for name in ("student", "question", "subject", "option")}
@@ -54,24 +62,14 @@ class Built:
 
 
 def build_log(sources: Mapping[str, Origin], layout: ColumnMap, reading: Reading, *, trace: bool = False) -> Built:
-    parser = Parser(reading)
-    notes = parser.notes
-    tables, size = {}, 0
-    for name in [name for name in layout.tables if name not in ("subjects", "vectors")]:
-        cells, roles = _cells(name, sources[name], layout, parser)
-        if trace and name == "answers":
-            cells, size = replace(cells, frame=cells.frame.with_row_index(INPUT)), cells.frame.height
-        tables[name] = parser.parse(cells if name == "details" else _without_footers(name, cells, roles, notes), roles)
-    del cells
-    if roles := layout.tables.get("vectors", {}):
-        cells = _read(sources["vectors"], roles, reading, list(roles.values()))
-        tables["vectors"] = parser.parse(cells, roles)
-        vectors = read_vectors(cells, [name for name in cells.frame.columns if name not in (LINE, *roles.values())])
-    tree = Tree()
-    if roles := layout.tables.get("subjects", {}):
-        tree = read_tree(_read(sources["subjects"], roles, reading), roles, notes)
+    derived = CREDIT in layout.signals and not any(CREDIT in roles for roles in layout.tables.values())
+    parser = Parser(reading, credit=derived)
+    loader, notes = Loader(sources, layout, parser), parser.notes
+    answers, size = loader.answers(trace)
+    tables = {"answers": answers} | _metadata(loader, answers)
+    tree = read_tree(loader.cells("subjects"), roles, notes) if (roles := layout.tables.get("subjects")) else Tree()
+    vectors = _read_vectors(loader, tables)
     ids = _code(list(tables.values()))
-    answers = tables["answers"]
     nameless = answers.frame["student"].is_null() | answers.frame["question"].is_null()
     answers.drop(nameless, notes, "Rows with no student or question, dropped")
     text = take_text([tables[name] for name in ("questions", "answers") if name in tables], len(ids["question"]))
@@ -79,27 +77,63 @@ def build_log(sources: Mapping[str, Origin], layout: ColumnMap, reading: Reading
     owners = {column: _owner(tables, name, column, notes) for name, column in _OWNERS.items()}
     _inherit(answers, owners["question"], "question", ["key"], notes)
     _grade(answers, sources["answers"], notes)
-    sort_without_duplicates(answers, layout.file_order, layout.signals, notes)
+    sort_without_duplicates(answers, layout, reading, notes)
     if "tags" in ids:
         ids["tags"] = _recode_tags([answers, owners["question"]])
     _inherit(answers, owners["question"], "question", ["tags"], notes, rest=True)
     _inherit(answers, owners["student"], "student", list(DEMOGRAPHIC), notes, rest=True)
-    calendar = parser.formats.get("time", ELAPSED) != ELAPSED
-    catalog = _catalog(ids, owners["question"].frame, tree, calendar)
-    catalog = replace(catalog, timezone=reading.timezone, signals=layout.signals, keys=layout.keys, question_text=text)
-    if "vectors" in tables:
+    catalog = replace(
+        _catalog(ids, owners["question"].frame, tree, is_calendar(parser.formats.get("time"))),
+        timezone=reading.timezone,
+        signals=layout.signals,
+        keys=layout.keys,
+        question_text=text,
+    )
+    if vectors is not None:
         placed = by_question(vectors, tables["vectors"].frame["question"], catalog.size("question"))
         catalog = replace(catalog, question_vectors=placed)
-    if tree.lines and "tags" in ids:
-        _note_unlisted(answers.frame, ids["tags"], tree, notes)
-    _note_lookalikes(answers.frame, catalog, notes)
-    rows = answers.frame.select(layout.columns)
-    if "answer_id" in answers.frame and not {"time", "order"} & set(layout.columns):
-        # Nothing else can tell a stored answer that is given again, at scoring time, from a repeat attempt.
-        rows = rows.with_columns(answers.frame["answer_id"].cast(pl.String))
+    note_doubts(answers.frame, catalog, tree, notes)
+    rows = _log_rows(answers.frame, layout)
+    refuse_giveaways(rows, (name for name in (*layout.keys, *layout.features) if name not in reading.known_before))
     stored |= {column: owner.frame for column, owner in owners.items()}
-    reader = RowReader.after(rows, catalog, layout, parser, stored)
-    return Built(Log(rows, catalog), reader, notes, _positions(answers, size) if trace else None)
+    scopes = _store_keys(rows, catalog, stored)
+    reader = RowReader(catalog, ReadingRecord.of(rows, catalog, layout, parser, stored), stored)
+    return Built(Log(rows, catalog), reader, notes, scopes, _positions(answers, size) if trace else None)
+
+
+def _metadata(loader: Loader, answers: Table) -> dict[str, Table]:
+    questions = list(dict.fromkeys(filter(None, answers.labels["question"]))) if loader.parser.reading.wide else []
+    names = [name for name in ("details", "questions", "students") if name in loader.layout.tables]
+    return {name: loader.metadata(name, questions) for name in names}
+
+
+def _read_vectors(loader: Loader, tables: dict[str, Table]) -> Array | None:
+    """The vectors in the order of their table, whose ids are added to `tables`."""
+    if not (roles := loader.layout.tables.get("vectors")):
+        return None
+    cells = loader.cells("vectors", whole=True)
+    tables["vectors"] = loader.parser.parse(cells, roles)
+    ids = {LINE, roles["question"], *loader.parser.reading.joined.get(roles["question"], ())}
+    return read_vectors(cells, [name for name in cells.frame.columns if name not in ids])
+
+
+def _log_rows(answers: pl.DataFrame, layout: ColumnMap) -> pl.DataFrame:
+    rows = pl.DataFrame([answers[name] for name in layout.columns])
+    if "answer_id" in answers and not {"time", "order"} & set(layout.columns):
+        # Nothing else can tell a stored answer that is given again, at scoring time, from a repeat attempt.
+        rows = rows.with_columns(answers["answer_id"].cast(pl.String))
+    return rows
+
+
+def _store_keys(rows: pl.DataFrame, catalog: Catalog, stored: dict[str, pl.DataFrame]) -> dict[str, str | None]:
+    """What each key is constant within. Such a key is stored with its owner, so rows to predict need not have it."""
+    scopes: dict[str, str | None] = {}
+    for key in catalog.keys:
+        scopes[key] = next((owner for owner in _OWNERS.values() if key in stored[owner]), None)
+        if not scopes[key] and (owner := scope_of(rows, rows[key])):
+            scopes[key], values = owner, usual(rows, owner, key, catalog.size(owner))
+            stored[owner] = stored[owner].with_columns(values) if owner in stored else values.to_frame()
+    return scopes
 
 
 def _positions(answers: Table, size: int) -> pl.Series:
@@ -108,50 +142,6 @@ def _positions(answers: Table, size: int) -> pl.Series:
     for pairs in reversed(answers.merged):
         places[pairs[INPUT].to_numpy()] = places[pairs["kept"].to_numpy()]
     return pl.Series("position", places).replace(-1, None)
-
-
-def _read(source: Origin, roles: Mapping[str, str], reading: Reading, expected: Sequence[str] | None = None) -> Cells:
-    """The columns of `roles`, or every column if the header is to be found by `expected`."""
-    frame = read_table(
-        source,
-        [(header,) for header in (roles.values() if expected is None else expected)],
-        only=list(roles.values()) if expected is None else None,
-        whole=[header for role, header in roles.items() if role != "birth"],
-        stamps=[roles["time"]] if "time" in roles and "clock" not in roles else [],
-        encoding=reading.encoding,
-    )
-    return Cells(frame, source, reading.decimal)
-
-
-def _cells(name: str, source: Origin, layout: ColumnMap, parser: Parser) -> tuple[Cells, dict[str, str]]:
-    roles, reading = layout.tables[name], parser.reading
-    if reading.wide and name == "answers":
-        cells = wide.lengthen(_read(source, roles, reading, reading.wide), reading.wide, roles, parser.notes)
-    elif reading.wide and name == "questions":
-        cells, roles = wide.name_questions(
-            _read(source, roles, reading, None if "question" in roles else []), reading.wide, roles
-        )
-    else:
-        cells = _read(source, roles, reading)
-    return cells, roles
-
-
-def _without_footers(name: str, cells: Cells, roles: Mapping[str, str], notes: Notes) -> Cells:
-    """Totals and remarks go before their other cells can be refused."""
-    required = ["student", "question"] if name == "answers" else [IDENTIFIED_BY[name]]
-    for role in required:
-        ids = cells.column(roles[role])
-        unwanted = (
-            ids.str.contains(_TOTAL if role == "student" else r"^\s*$").fill_null(True)
-            if ids.dtype == pl.String
-            else ids.is_null()
-        )
-        if unwanted.any():
-            notes.add(f"Rows of {name} with no {role}, dropped", cells.lines(unwanted))
-            cells = replace(cells, frame=cells.frame.filter(~unwanted))
-    if cells.frame.is_empty():
-        raise UserError(f"{cells.source} has a header but no rows with a {' and '.join(required)}.")
-    return cells
 
 
 def _code(tables: list[Table]) -> dict[str, list[str]]:
@@ -228,22 +218,3 @@ def _catalog(ids: dict[str, list[str]], questions: pl.DataFrame, tree: Tree, cal
         subject_names=pl.Series([tree.names.get(subject, subject) for subject in subjects], dtype=pl.String),
         calendar=calendar,
     )
-
-
-def _note_unlisted(answers: pl.DataFrame, lists: list[str], tree: Tree, notes: Notes) -> None:
-    unlisted = pl.Series([not subjects_in([label]) <= tree.lines.keys() for label in lists], dtype=pl.Boolean)
-    if unlisted.any():
-        lines = answers[LINE].filter(unlisted.gather(answers["tags"]))
-        notes.add("Answers with a subject that is not in subjects, which is taken as a root", lines)
-
-
-def _note_lookalikes(answers: pl.DataFrame, catalog: Catalog, notes: Notes) -> None:
-    """`Ana` and `ana` may be a slip or two ids, so the rarer spellings are pointed out, and never merged."""
-    for name in sorted(catalog.ids.keys() & set(answers.columns)):
-        plain = catalog.ids[name].str.to_lowercase().str.replace_all(r"\s|\.$", "")
-        if plain.n_unique() < len(plain):
-            uses = np.bincount(answers[name].drop_nulls().to_numpy(), minlength=len(plain))
-            place = pl.col("uses").rank("ordinal", descending=True).over("plain")
-            rarer = pl.DataFrame({"plain": plain, "uses": uses}).select(place > 1).to_series()
-            what = f"Answers whose {'subject list' if name == 'tags' else name} differs from another only in case"
-            notes.add(f"{what}, spaces or a full stop, kept apart", answers[LINE].filter(rarer.gather(answers[name])))

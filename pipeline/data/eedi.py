@@ -59,6 +59,12 @@ class Download:
         return [path for base in bases for path in ([base / folder / file] if folder else []) + [base / file]]
 
 
+def is_download(root: Source) -> bool:
+    """Whether a folder or zip holds any file of the challenge, or else nothing but folders."""
+    found = any(Download(root, half).find(name) for half in HALVES for name in FILES.values())
+    return found or not any(path.is_file() for path in members(root))
+
+
 def find_download(root: Source, half: str | None = None, prefer: str = HALVES[0]) -> Download:
     """The half asked for, or else the preferred one of those present. Only the answers file is required."""
     halves = [Download(root, each) for each in ([half] if half else sorted(HALVES, key=lambda h: h != prefer))]

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from pipeline.data.layout import map_columns, read_headers
-from pipeline.data.roles import LOCAL_NAMES, OPTIONAL_ROLES, USUAL_NAMES
+from pipeline.data.roles import ABSENT, LOCAL_NAMES, MAXIMUM_ROW, OPTIONAL_ROLES, USUAL_NAMES
 from pipeline.data.settings import DataSettings
 from pipeline.tables.frames import Origin
-from pipeline.tables.headers import Header, MissingColumns, find_column, read_header, simplify
+from pipeline.tables.headers import Header, MissingColumns, as_span, find_column, matcher, read_header, simplify
 from pipeline.tables.time_formats import ELAPSED, sample_format
 
 _MOST_OPTIONS = 12
@@ -30,20 +30,27 @@ def guess_reading(tables: Mapping[str, Origin], settings: DataSettings) -> DataS
     except MissingColumns:
         sheet = read_header(tables["answers"], (), settings.encoding)
         is_long = "question" in settings.columns or find_column(sheet.names, USUAL_NAMES["question"])
-        if settings.wide or is_long or not (questions := _wide_questions(sheet)):
+        if settings.wide or is_long or not (questions := _wide_questions(sheet, settings)):
             raise
-        settings = settings.model_copy(update={"wide": questions})
+        settings = settings.model_copy(update={"wide": as_span(sheet.names, questions)})
         headers = read_headers(tables, settings)
     roles = map_columns(headers, settings, forecast=False, demographics=True).tables["answers"]
     header = headers["answers"]
     cells = {role: _filled(header, name) for role, name in roles.items() if name in header.names}
-    changes: dict[str, str | None] = dict.fromkeys(_unsuited(cells, roles, header))
-    clock = find_column(header.names, ("time", "time_of_day"))
-    if "time" in cells and clock not in (None, roles["time"]) and _all(_CLOCK, _filled(header, str(clock))):
-        changes["clock"] = None if any(re.search(r"[1-9]\d?:|:\d?[1-9]", cell) for cell in cells["time"]) else clock
+    changes: dict[str, object] = dict.fromkeys(_unsuited(cells, roles, header))
+    if "time" in cells and (clock := find_clock(header, roles["time"])):
+        changes["clock"] = clock
     return settings.model_copy(
         update={"columns": changes | {str(role): name for role, name in settings.columns.items()}}
     )
+
+
+def find_clock(header: Header, date: str) -> str | None:
+    """The column of clock times that goes with a column of bare dates."""
+    clock = find_column(header.names, ("time", "time_of_day"))
+    if clock is None or clock == date or not _all(_CLOCK, _filled(header, clock)):
+        return None
+    return None if any(re.search(r"[1-9]\d?:|:\d?[1-9]", cell) for cell in _filled(header, date)) else clock
 
 
 def _unsuited(cells: Mapping[str, list[str]], roles: Mapping[str, str], header: Header) -> list[str]:
@@ -68,12 +75,16 @@ def _is_duration(times: list[str], roles: Mapping[str, str], header: Header) -> 
     return not rises or sum(rises) < 0.9 * len(rises)
 
 
-def _wide_questions(sheet: Header) -> list[str]:
+def _wide_questions(sheet: Header, settings: DataSettings) -> list[str]:
     """The largest set of columns that hold answers of one kind, narrowed to those named alike if most are."""
     known = [name for role in ("student", *OPTIONAL_ROLES["answers"]) for name in USUAL_NAMES[role]]
     known += ["total", "sum", "grade", "mark", "year", "age", *LOCAL_NAMES["wide", "student"]]
-    cells = {name: _filled(sheet, name) for name in sheet.names if not find_column([name], known)}
-    kinds = [[name for name, values in cells.items() if values and _mostly(kind, values)] for kind in _ANSWER_CELLS]
+    is_known, skipped = matcher([*known, *settings.declared]), {*ABSENT, *map(str.lower, settings.no_answer)}
+    columns = (name for name in sheet.names if not is_known(name))
+    cells = {name: [cell for cell in _filled(sheet, name)[:40] if cell.lower() not in skipped] for name in columns}
+    marks = any(simplify(cell) in MAXIMUM_ROW for row in sheet.sample for cell in row[:3])
+    patterns = (*_ANSWER_CELLS, r"\d{1,3}([.,]\d+)?") if marks else _ANSWER_CELLS
+    kinds = [[name for name, values in cells.items() if values and _mostly(kind, values)] for kind in patterns]
     names = kinds[0] if len(kinds[0]) >= 3 else max(kinds, key=len)
     if len(names) < 3:
         return []

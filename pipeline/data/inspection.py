@@ -5,20 +5,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import polars as pl
 from pydantic import ValidationError
 
 from pipeline.config.params import first_fault
 from pipeline.data.build import Built, build_log
+from pipeline.data.exports import recognise
 from pipeline.data.guesses import guess_reading
-from pipeline.data.layout import ColumnMap, map_columns, read_headers
+from pipeline.data.layout import ColumnMap, map_columns, read_headers, unused_columns
 from pipeline.data.repairs import is_constant
 from pipeline.data.roles import IDENTIFIED_BY, USUAL_NAMES
+from pipeline.data.sample_checks import Sample
 from pipeline.data.settings import DataSettings
+from pipeline.data.shapes import answer_files
 from pipeline.data.sources import METADATA, Sources, locate
 from pipeline.errors import UserError
-from pipeline.tables.frames import InMemory, Origin, as_origin, bytes_in
-from pipeline.tables.headers import Header
+from pipeline.tables.frames import InMemory, as_origin, bytes_in
+from pipeline.tables.headers import Header, spanned
 from pipeline.tables.time_formats import CALENDAR
 
 Protocol = Literal["completion", "forecast"]
@@ -38,6 +40,7 @@ class Findings:
     unused: list[str]
     notes: list[str]
     students: int | None = None
+    times: int = 0
     scopes: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -45,6 +48,8 @@ def read_answers(
     answers: object, *, protocol: Protocol | None = None, demographics: bool = True, **settings: Any
 ) -> tuple[Built, Findings]:
     """Find what `init` finds, and build the log, traced. Any table among the `data:` settings may be a frame."""
+    if isinstance(answers, list | tuple) and answers and all(isinstance(each, str | Path) for each in answers):
+        settings["answers"], answers = [str(each) for each in answers], None
     given = {"answers": answers} | {name: settings.pop(name, None) for name in (*METADATA, "test")}
     tables = {name: as_origin(table, f"The frame of {name}") for name, table in given.items() if table is not None}
     frames = {name: table for name, table in tables.items() if isinstance(table, InMemory)}
@@ -63,7 +68,7 @@ def data_settings(values: Mapping[str, Any]) -> DataSettings:
 
 def inspect(sources: Sources, given: DataSettings, protocol: Protocol | None) -> Findings:
     if sum(map(bytes_in, sources.tables.values())) > TRIAL_BYTES:
-        return _from_headers(sources, given, protocol, True)
+        return _from_start(sources, given, protocol, True)
     built, found = _read(sources, given, protocol, True)
     if sources.test and bytes_in(sources.test) <= TRIAL_BYTES:
         built.reader.read(sources.test)
@@ -73,46 +78,82 @@ def inspect(sources: Sources, given: DataSettings, protocol: Protocol | None) ->
 def _read(
     sources: Sources, given: DataSettings, protocol: Protocol | None, demographics: bool, trace: bool = False
 ) -> tuple[Built, Findings]:
-    found = _from_headers(sources, given, protocol, demographics)
+    found = _from_start(sources, given, protocol, demographics)
     built = build_log(sources.tables, found.layout, found.settings, trace=trace)
     answers = built.log.answers
-    guessed = [role for role in ("time", "order") if found.settings.columns.get(role) and role not in given.columns]
+    guessed = [
+        role
+        for role in ("time", "order")
+        if role in found.layout.tables["answers"] | found.layout.tables.get("details", {}) and role not in given.columns
+    ]
     if idle := [role for role in guessed if is_constant(answers[role])]:
         given = given.model_copy(update={"columns": given.columns | dict.fromkeys(idle)})
         return _read(sources, given, protocol, demographics, trace)
-    format = built.reader.recipe.formats.get("time", CALENDAR)
-    settings = found.settings.model_copy(update={} if format == CALENDAR else {"time_format": format})
+    formats = built.reader.recipe.formats
+    learned = {"time_format": formats.get("time"), "subject_separator": formats.get("subjects")}
+    settings = found.settings.model_copy(
+        update={name: value for name, value in learned.items() if value not in (None, CALENDAR)}
+    )
     layout = replace(found.layout, calendar=built.log.catalog.calendar)
-    read = replace(found, settings=settings, layout=layout, notes=built.notes.sentences())
-    scopes = {key: _scope(answers, key) for key in layout.keys}
-    return built, replace(read, rows=answers.height, students=answers["student"].n_unique(), scopes=scopes)
+    read = replace(
+        found, settings=settings, layout=layout, notes=found.notes + built.notes.sentences(), scopes=built.scopes
+    )
+    times = answers["time"].n_unique() if "time" in answers else 0
+    return built, replace(read, rows=answers.height, students=answers["student"].n_unique(), times=times)
 
 
-def _scope(answers: pl.DataFrame, key: str) -> str | None:
-    for owner in ("question", "student", "quiz"):
-        if owner in answers and answers.select(owner, key).drop_nulls().unique()[owner].is_unique().all():
-            return owner
-    return None
-
-
-def _from_headers(sources: Sources, given: DataSettings, protocol: Protocol | None, demographics: bool) -> Findings:
-    settings = given if sources.download else guess_reading(sources.tables, given)
+def _from_start(sources: Sources, given: DataSettings, protocol: Protocol | None, demographics: bool) -> Findings:
+    """What the headers and the first rows say."""
+    settings, export, remarks, scopes = given, None, [], {}
+    if not sources.download:
+        if export := None if given.wide else recognise(sources.tables["answers"], given.encoding):
+            settings, remarks = _under(given, export.settings), [f"Recognised layout: {export.name}.", *export.remarks]
+        settings = guess_reading(sources.tables, settings)
     headers = read_headers(sources.tables, settings)
     layout = map_columns(headers, settings, forecast=False, demographics=True)
-    ordered = {"time", "order"} & set(layout.columns) and not sources.download and not settings.wide
-    protocol = protocol or ("forecast" if ordered else "completion")
-    mapping = _mapping(layout, headers)
+    if not sources.download:
+        sample = Sample.of(sources.tables, headers, layout, settings)
+        checked = sample.corrections()
+        settings = _under(settings, checked.settings)
+        layout = map_columns(headers, settings, forecast=False, demographics=True)
+    sheet = sources.download or settings.wide or settings.shape == "pairs"
+    protocol = protocol or ("forecast" if {"time", "order"} & set(layout.columns) and not sheet else "completion")
+    if not sources.download:
+        added = sample.under(layout, settings).additions(protocol == "forecast", export)
+        signals = (
+            given.signals if "signals" in given.model_fields_set else [*settings.signals, *added.settings["signals"]]
+        )
+        settings = _under(settings, added.settings).model_copy(update={"signals": signals})
+        remarks, scopes = [*remarks, *checked.remarks, *added.remarks], added.scopes
+        layout = map_columns(headers, settings, forecast=False, demographics=True)
+    mapping = {role: header for role, header in _mapping(layout, headers).items() if header not in settings.joined}
     stated = {role: header for role, header in settings.columns.items() if role not in mapping}
     settings = settings.model_copy(update={"columns": mapping | stated})
     layout = map_columns(headers, settings, forecast=protocol == "forecast", demographics=demographics)
-    unused = [
-        name
-        for table, header in headers.items()
-        for name in header.names
-        if table not in ("subjects", "vectors") and name not in (*layout.tables.get(table, {}).values(), *settings.wide)
-    ]
-    rows = _estimate_rows(sources.tables["answers"], headers["answers"]) * max(1, len(settings.wide))
-    return Findings(settings, layout, protocol, rows, unused, [])
+    unused = [name for names in unused_columns(headers, layout, settings).values() for name in names]
+    return Findings(
+        settings,
+        layout,
+        protocol,
+        _estimate_rows(sources, headers["answers"], settings),
+        unused,
+        remarks,
+        scopes=dict(scopes),
+    )
+
+
+def _under(given: DataSettings, chosen: Mapping[str, Any]) -> DataSettings:
+    """`given`, with the `chosen` settings where it has none. A column that it has a use for gets no other."""
+    own = {name: getattr(given, name) for name in given.model_fields_set}
+    taken = {*given.declared, *given.headers.values()} - {None}
+    columns = {
+        role: name for role, name in chosen.get("columns", {}).items() if isinstance(name, list) or name not in taken
+    }
+    lists = {
+        kind: [name for name in chosen[kind] if name not in taken] for kind in ("keys", "signals") if kind in chosen
+    }
+    settings = {name: value for name, value in {**chosen, **lists}.items() if value}
+    return data_settings(settings | own | {"columns": columns | given.columns})
 
 
 def _mapping(layout: ColumnMap, headers: Mapping[str, Header]) -> dict[str, str]:
@@ -125,9 +166,11 @@ def _mapping(layout: ColumnMap, headers: Mapping[str, Header]) -> dict[str, str]
     return mapping
 
 
-def _estimate_rows(source: Origin, header: Header) -> int:
-    if isinstance(source, InMemory):
-        return source.frame.height
+def _estimate_rows(sources: Sources, header: Header, settings: DataSettings) -> int:
+    files = answer_files(sources.tables)
+    questions = max(1, len(spanned(header.names, settings.wide)))
+    if isinstance(files[0], InMemory):
+        return files[0].frame.height * questions
     width = sum(len(cell) + 1 for row in header.sample for cell in row) / max(1, len(header.sample))
-    packing = 1 if header.format == "text" and not source.name.endswith(".gz") else 4
-    return round(packing * bytes_in(source) / max(1.0, width))
+    packing = 1 if header.format in ("text", "json") and not files[0].name.endswith(".gz") else 4
+    return round(packing * sum(map(bytes_in, files)) / max(1.0, width)) * questions

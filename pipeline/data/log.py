@@ -16,6 +16,7 @@ from pipeline.files import read_json, write_json
 ANSWERS = "answers.parquet"
 RESULTS = ("student", "question", "correct", "option", "key")
 VERSION = 2
+_SMALL_BYTES = 16 << 20
 _ARRAYS = ("tag_starts", "tag_subjects", "question_tags", "parents")
 
 
@@ -48,11 +49,10 @@ def load_log(folder: Path, columns: Collection[str] | None = None) -> Log:
     schema = pl.scan_parquet(folder / ANSWERS, glob=False).collect_schema()
     names = [name for name in schema if columns is None or name in columns]
 
-    # Column by column, so that the pieces of one are freed before the next is read.
-    def read(name: str) -> pl.Series:
-        return pl.read_parquet(folder / ANSWERS, columns=[name], glob=False).to_series().rechunk()
-
-    return Log(pl.DataFrame(list(map(read, names))), load_catalog(folder))
+    # A large log is read column by column, so that the pieces of one are freed before the next is read.
+    groups = [names] if (folder / ANSWERS).stat().st_size < _SMALL_BYTES else [[name] for name in names]
+    parts = (pl.read_parquet(folder / ANSWERS, columns=group, glob=False).rechunk() for group in groups)
+    return Log(pl.DataFrame([column for part in parts for column in part]), load_catalog(folder))
 
 
 def load_catalog(folder: Path) -> Catalog:

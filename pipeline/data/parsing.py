@@ -1,14 +1,16 @@
 """From a user's table to typed columns named by role. Training and scoring both come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from pipeline.data.results import find_omissions, read_credit
+from pipeline.data.roles import CREDIT
 from pipeline.data.settings import Reading
 from pipeline.tables.cells import Cells, as_text
 from pipeline.tables.factors import each_column, factorise
-from pipeline.tables.lists import list_text, split_list
+from pipeline.tables.lists import find_separator, list_text, split_list
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
 from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
@@ -16,7 +18,8 @@ from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
 # A subject list is coded like any other id, by a label made of its subjects.
 JOINER = "\x1f"
 _ROUNDED = r"^\d[.,]\d+E\+\d\d$"
-_VALUES = ("correct", "time", "birth", "order", "confidence", "answer_id")
+_HELPERS = ("correct", "out_of", "clock", "together", "birth")
+_VALUES = ("time", "birth", "order", "confidence", "answer_id")
 # Where a row was in the table as it was read, if that is being traced.
 INPUT = "__input__"
 _YEAR = 365.2425 * 86_400
@@ -41,25 +44,34 @@ class Table:
 
 @dataclass
 class Parser:
-    """`formats` gathers the formats that times were read in. `whole` fixes which columns' ids are whole numbers."""
+    """Reads the cells of a table's roles.
+
+    Attributes:
+        formats: Gathers the formats that times were read in, and what separated subjects.
+        whole: Fixes which columns' ids are whole numbers.
+        credit: Whether to keep each result's score as the column `CREDIT`.
+    """
 
     reading: Reading
     formats: dict[str, str] = field(default_factory=dict)
     whole: Mapping[str, bool] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
+    credit: bool = False
 
     def parse(self, cells: Cells, roles: Mapping[str, str]) -> Table:
+        cells, results = self._results(cells, roles)
+
         def read(role: str) -> tuple[list[str | None] | None, pl.Series]:
             if role in (*_VALUES, *self.reading.features, *self.reading.signals):
                 return None, self._values(cells, role, roles)
             return self._labels(cells, role, roles[role])
 
-        first = [role for role in roles if role not in ("birth", "clock")]
+        first = [role for role in roles if role not in _HELPERS]
         found = dict(zip(first, each_column(read, first, len(cells.frame)), strict=True))
         if "birth" in roles:  # It comes last, to be read in the field order that the times had.
             found["birth"] = read("birth")
         found = {"tags" if role == "subjects" else role: pair for role, pair in found.items()}
-        columns = {name: column for name, (_, column) in found.items()}
+        columns = {name: column for name, (_, column) in found.items()} | results
         labels = {name: texts for name, (texts, _) in found.items() if texts is not None}
         columns |= {name: cells.frame[name] for name in (LINE, INPUT) if name in cells.frame.columns}
         return Table(pl.DataFrame(columns), labels)
@@ -67,7 +79,10 @@ class Parser:
     def _labels(self, cells: Cells, role: str, header: str) -> tuple[list[str | None], pl.Series]:
         if role == "subjects":
             distinct, index = factorise(list_text(cells.column(header)))
-            return [JOINER.join(split_list(cell)) or None for cell in distinct], index
+            texts = distinct.to_list()
+            separator = self.reading.subject_separator or self.formats.get(role) or find_separator(texts)
+            self.formats |= {role: separator} if separator else {}
+            return [JOINER.join(split_list(cell, separator)) or None for cell in texts], index
         optional = role in ("option", "key", "gender", "premium", "parent", "text")
         distinct, index = cells.factors(header, whole=self.whole.get(role), optional=optional)
         if role in ("student", "question") and (rounded := distinct.str.contains(_ROUNDED)).any():
@@ -81,25 +96,33 @@ class Parser:
     def _values(self, cells: Cells, role: str, roles: Mapping[str, str]) -> pl.Series:
         header = roles[role]
         match role:
-            case "correct":
-                return self._correct(cells, header)
             case "time":
-                return self._time(_with_clock(cells, header, roles["clock"]) if "clock" in roles else cells, header)
+                time = self._time(_with_clock(cells, header, roles["clock"]) if "clock" in roles else cells, header)
+                return _bundled(time, cells, roles) if "together" in roles and "student" in roles else time
             case "birth":
                 return self._birth(cells, header)
             case "order":
                 return _order(cells, header)
             case "answer_id":
                 return _answer_ids(cells, header)
+        if cells.column(header).dtype == pl.Duration:
+            return cells.times(header)[0].cast(pl.Float32)
         return cells.scores(header).cast(pl.Float32) if role != "confidence" else cells.numbers(header).cast(pl.Float32)
 
-    def _correct(self, cells: Cells, header: str) -> pl.Series:
-        scores, mark = cells.scores(header), self.reading.pass_mark
-        if mark is None and (other := (scores != 0) & (scores != 1)).any():
-            remedy = "Set `pass_mark` to the lowest score that counts as correct."
-            cells.refuse(header, (scores < 0) | (scores > 1), "is not a result from 0 to 1", remedy)
-            self.notes.add("Partial credit counted as wrong (see `pass_mark`)", cells.lines(other))
-        return (scores >= (1 if mark is None else mark)).cast(pl.Int8)
+    def _results(self, cells: Cells, roles: Mapping[str, str]) -> tuple[Cells, dict[str, pl.Series]]:
+        """The table without its codes for no answer, and the columns that hold its results."""
+        reading, results, omitted = self.reading, {}, None
+        if reading.no_answer and {"correct", "option"} & set(roles):
+            cells, omitted = find_omissions(cells, roles, reading.no_answer)
+        if "correct" in roles:
+            results["correct"], scores = read_credit(cells, roles, reading, self.notes)
+            results |= {CREDIT: scores.cast(pl.Float32)} if self.credit else {}
+        if omitted is not None and omitted.any():
+            wrong = reading.no_answer_as == "wrong"
+            self.notes.add("Answers coded as no answer, scored wrong", cells.lines(omitted & wrong))
+            results = results or {"correct": pl.Series(dtype=pl.Int8).clear(len(omitted))}
+            results = {name: column.set(omitted, 0 if wrong else None) for name, column in results.items()}
+        return cells, results
 
     def _time(self, cells: Cells, header: str) -> pl.Series:
         format = self.formats.get("time", self.reading.time_format)
@@ -125,7 +148,14 @@ def _with_clock(cells: Cells, date: str, clock: str) -> Cells:
     """Join a column of dates and one of clock times. A workbook pads each with the other's zero."""
     day = as_text(cells.column(date)).str.replace(r" 00:00:00[.0]*$", "")
     hour = as_text(cells.column(clock)).str.replace(r"^1899-12-3\d ", "").fill_null("")
-    return Cells(cells.frame.with_columns(day + " " + hour), cells.source, cells.decimal)
+    return replace(cells, frame=cells.frame.with_columns(day + " " + hour))
+
+
+def _bundled(time: pl.Series, cells: Cells, roles: Mapping[str, str]) -> pl.Series:
+    """The answers in a student's bundle all take its earliest time."""
+    rows = pl.DataFrame({"time": time, **{role: cells.column(roles[role]) for role in ("student", "together")}})
+    earliest = pl.col("time").min().over("student", "together")
+    return rows.select(pl.when(pl.col("together").is_null()).then("time").otherwise(earliest)).to_series()
 
 
 def _order(cells: Cells, header: str) -> pl.Series:

@@ -6,13 +6,21 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
+from pipeline.data.layout import ColumnMap
 from pipeline.data.ordering import arrange
 from pipeline.data.parsing import INPUT, Table
+from pipeline.data.pasted import pasted_rows
+from pipeline.data.settings import Reading
 from pipeline.tables.factors import dense
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
 
 _LABELS = ("correct", "option")
+_MEETING = ["student", "step", "question"]
+_COPY = "__copy__"
+# Times are coarse if there are this few for each question met. Retries share them if this share of the rows that repeat
+# a question at one time have mixed results. A log was pasted twice if this share of its rows have a twin.
+_COARSE, _RETRIED, _PASTED = 0.8, 0.1, 0.9
 
 
 def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
@@ -26,33 +34,73 @@ def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     return rows.with_columns(correct, rows["option"].set(clash, None) if clash.any() else rows["option"]), clash
 
 
-def sort_without_duplicates(answers: Table, file_order: bool, signals: Sequence[str], notes: Notes) -> None:
+def sort_without_duplicates(answers: Table, layout: ColumnMap, reading: Reading, notes: Notes) -> None:
     """Sort the answers and keep the first of each set of duplicates, with the subjects of them all."""
     moment = [name for name in ("time", "order") if name in answers.frame.columns and _orders(answers, name, notes)]
     has_ids = "answer_id" in answers.frame.columns
     if "tags" in answers.frame.columns and not moment and not has_ids:
         _merge_subject_rows(answers, notes)
-    if file_order:
+    if layout.file_order:
         place = pl.int_range(pl.len()).over("student").cast(pl.Float64)
         answers.frame = answers.frame.with_columns(order=place)
-    labels = [name for name in (*_LABELS, *signals) if name in answers.frame.columns]
+    labels = [name for name in (*_LABELS, *layout.signals) if name in answers.frame.columns]
     others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE, INPUT})
-    # With no time or order, tied rows are repeat attempts that all stay, so their order must not give away results.
-    answers.frame = arrange(answers.frame, [*others, *labels]) if moment else arrange(answers.frame, others, labels)
+    # Tied attempts at one question all stay, so their order must not give away their results.
+    answers.frame = arrange(answers.frame, others, labels)
     before = answers.frame.height
     if has_ids:
         (codes,), _ = dense([answers.frame["answer_id"]])
         shared = pl.Series((np.bincount(codes) > 1)[codes] & (codes > 0))
         _drop_repeats(answers, shared, ["student", "question", "answer_id"], notes, "with the same answer id")
-    if moment and not file_order:
-        same = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in ("student", "step", "question"))
-        timed = pl.any_horizontal(pl.col(moment).is_not_null())
-        tied = answers.frame.select(timed & (same | same.shift(-1)).fill_null(False)).to_series()
-        _drop_repeats(answers, tied, ["student", "step", "question"], notes, f"at the same {' and '.join(moment)}")
+    if moment and not layout.file_order:
+        _merge_simultaneous(answers, moment, notes)
+    if layout.file_order and not moment and reading.shape == "rows" and not reading.lines:
+        answers.drop(
+            pl.Series(pasted_rows(answers.frame)),
+            notes,
+            "Rows that repeat a block of earlier ones, as if pasted twice, dropped",
+        )
+    if reading.first_attempts:
+        answers.drop(later_attempts(answers.frame), notes, "Later attempts at a question, dropped")
     if answers.frame.height < before:
         fresh = (pl.col("student") != pl.col("student").shift()).fill_null(True)
         moments = (fresh | (pl.col("step") != pl.col("step").shift())).cum_sum().cast(pl.Int32)
         answers.frame = answers.frame.with_columns(step=moments - pl.when(fresh).then(moments).forward_fill())
+
+
+def later_attempts(rows: pl.DataFrame) -> pl.Series:
+    """Which rows are not a student's first at their question. Of simultaneous ones, the first in the file is."""
+    by = [name for name in ("time", "order", LINE) if name in rows]
+    ordered = rows.select("student", "question", *by).with_row_index(ROW).sort(by, nulls_last=True, maintain_order=True)
+    later = ordered.select(ROW, later=~pl.struct("student", "question").is_first_distinct())
+    return later.sort(ROW)["later"]
+
+
+def _merge_simultaneous(answers: Table, moment: Sequence[str], notes: Notes) -> None:
+    """Rows at one moment are one answer if they have the same result and option. Otherwise they are retries.
+
+    Where times are so coarse that retries often share them, rows that are alike in everything are retries too.
+    """
+    same = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in _MEETING)
+    timed = pl.any_horizontal(pl.col(moment).is_not_null())
+    tied = answers.frame.select(timed & (same | same.shift(-1)).fill_null(False)).to_series()
+    if not tied.any():
+        return
+    identity = [*_MEETING, *(name for name in _LABELS if name in answers.frame)]
+    alike = [*identity, *(["tags"] if "tags" in answers.frame else [])]
+    rows = answers.frame.select(*alike, LINE).filter(tied)
+    retried = rows.filter(pl.struct(identity[len(_MEETING) :]).n_unique().over(_MEETING) > 1)
+    pasted = rows.select(alike).is_duplicated().sum() >= _PASTED * answers.frame.height
+    coarse = answers.frame.n_unique(["student", "step"]) < _COARSE * answers.frame.n_unique(_MEETING)
+    retries = coarse and not pasted and retried.height >= _RETRIED * rows.height
+    notes.add(
+        f"Attempts at one question with the same {' and '.join(moment)} but other results, all kept", retried[LINE]
+    )
+    answers.frame = answers.frame.with_columns(
+        (pl.int_range(pl.len()).over(alike) if retries else pl.lit(0)).alias(_COPY)
+    )
+    _drop_repeats(answers, tied, [*identity, _COPY], notes, f"at the same {' and '.join(moment)}")
+    answers.frame = answers.frame.drop(_COPY)
 
 
 def is_constant(column: pl.Series) -> bool:

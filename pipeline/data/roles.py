@@ -5,6 +5,7 @@ from typing import Literal
 Role = Literal[
     "student", "question", "correct", "option", "key", "answer_id", "time", "clock", "order", "confidence", "group",
     "quiz", "scheme", "subjects", "gender", "premium", "birth", "subject_name", "parent", "text",
+    "out_of", "together",
 ]  # fmt: skip
 
 _USUAL = {
@@ -20,6 +21,8 @@ _USUAL = {
     "time": "timestamp date_answered answered_at answered_on submitted_at submitted datetime time_answered start_time "
     "created_at date time",
     "clock": "",
+    "together": "",
+    "out_of": "max_score max_points max_marks out_of points_possible possible_points maximum_score",
     "order": "order position order_id sequence seq",
     "confidence": "confidence",
     "group": "group group_id class_id student_class_id classroom_id class classroom class_name",
@@ -45,13 +48,16 @@ IDENTIFIED_BY = {
     "vectors": "question",
 }  # fmt: skip
 OPTIONAL_ROLES = {
-    "answers": ("correct", "key", "answer_id", "option", *_CIRCUMSTANCES, "subjects", "text", *DEMOGRAPHIC),
+    "answers": (
+        "correct", "key", "answer_id", "option", *_CIRCUMSTANCES, "subjects", "text", *DEMOGRAPHIC, "out_of",
+        "together",
+    ),
     "details": _CIRCUMSTANCES,
     "questions": ("subjects", "key", "text"),
     "vectors": (),
     "students": ("group", *DEMOGRAPHIC),
     "subjects": ("subject_name", "parent"),
-}
+}  # fmt: skip
 # Headers whose meaning is clear only in one table.
 LOCAL_NAMES = {
     ("questions", "key"): ("answer", "correct", "solution"),
@@ -69,3 +75,37 @@ CANONICAL = (
     "tags", "gender", "premium", "birth",
 )  # fmt: skip
 FILE_ORDER = "file"
+# The signal that holds partial credit, where no column has that name.
+CREDIT = "credit"
+
+# In a sheet: the names of the rows that hold the key and the maximum scores, and the words for an absence.
+KEY_ROW = [name.replace("_", "") for name in (*USUAL_NAMES["key"], "answers", "correct_answers")]
+MAXIMUM_ROW = [
+    *(name.replace("_", "") for name in USUAL_NAMES["out_of"]),
+    *[
+        "max",
+        "maximum",
+        "maxmark",
+        "maximummark",
+        "maximummarks",
+        "maximumpoints",
+        "marksavailable",
+        "pointsavailable",
+        "possible",
+    ],
+]
+ABSENT = (
+    "abs",
+    "abs.",
+    "absent",
+    "ab",
+    "away",
+    "exc",
+    "excused",
+    "omit",
+    "omitted",
+    "skipped",
+    "missing",
+    "blank",
+    "?",
+)

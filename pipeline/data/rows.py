@@ -1,7 +1,7 @@
 """Reading rows to score as the training log was read, with its codes."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,25 +10,22 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.config.params import Settings
 from pipeline.data.attributes import fill, usual
 from pipeline.data.catalog import Catalog
 from pipeline.data.coding import labels_in, recode, subjects_in, tag_arrays, vocabulary_of
-from pipeline.data.layout import ColumnMap
-from pipeline.data.log import load_catalog, write_frame
-from pipeline.data.parsing import Parser, Table
+from pipeline.data.doubts import plain_ids
+from pipeline.data.giveaways import OWNERS
+from pipeline.data.log import ANSWERS, load_catalog, write_frame
+from pipeline.data.new_rows import Parsed, parse_rows
+from pipeline.data.parsing import Table
 from pipeline.data.questions import take_text
-from pipeline.data.repairs import grade
-from pipeline.data.roles import USUAL_NAMES
-from pipeline.data.settings import Reading
-from pipeline.errors import UserError
+from pipeline.data.record import ReadingRecord, latest_in
+from pipeline.data.repairs import grade, later_attempts
 from pipeline.files import read_json, write_json
-from pipeline.tables.cells import WHOLE, Cells
-from pipeline.tables.frames import InMemory, as_origin
-from pipeline.tables.headers import describe_missing, find_column
-from pipeline.tables.reading import read_table
+from pipeline.tables.frames import as_origin
 
-_IDS = ("student", "question", "answer_id")
+# How long before the rows to score, or after the log, history with no time is taken to be.
+_INSTANT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,58 +40,20 @@ class Rows:
     notes: list[str] = field(default_factory=list)
 
 
-class ReadingRecord(Settings):
-    """How the log was read. `headers` has the choices of header for each role."""
-
-    reading: Reading
-    headers: dict[str, list[str]]
-    required: list[str]
-    formats: dict[str, str]
-    whole: dict[str, bool]
-    dtypes: dict[str, str]
-    stored: list[str]
-    next_order: int | None
-
-
 @dataclass(frozen=True)
 class RowReader:
-    """`stored` holds the attributes of each `question` and `student`, and the `details` of answers not in the log."""
+    """`stored` holds the attributes of each `question`, `student` and `quiz`, and the `details` of other answers."""
 
     catalog: Catalog
     recipe: ReadingRecord
     stored: Mapping[str, pl.DataFrame]
 
     @classmethod
-    def after(
-        cls, log: pl.DataFrame, catalog: Catalog, layout: ColumnMap, parser: Parser, stored: Mapping[str, pl.DataFrame]
-    ) -> Self:
-        """The reader that goes with a log that `parser` has just read."""
-        reading, own = parser.reading, layout.tables["answers"]
-        headers = {role: [role] for role in ("correct", "answer_id")}
-        for table in reversed([table for table in layout.tables if table not in ("subjects", "vectors")]):
-            headers |= {role: [header, role] for role, header in layout.tables[table].items()}
-        for role in own.keys() & USUAL_NAMES if reading.wide else ():
-            headers[role] += USUAL_NAMES[role]
-        headers["correct"] += ["is_correct"]
-        declared = [*reading.keys, *reading.features]
-        joined = ["answer_id"] if set(declared) & set(layout.tables.get("details", ())) else []
-        whole = {name: rule for name, ids in catalog.ids.items() if (rule := _whole_rule(ids)) is not None}
-        recipe = ReadingRecord(
-            reading=reading,
-            headers=headers,
-            required=["student", "question", *joined, *(name for name in declared if name in own)],
-            formats=parser.formats,
-            whole={role: whole[vocabulary_of(role)] for role in headers if vocabulary_of(role) in whole},
-            dtypes={name: str(dtype) for name, dtype in log.schema.items() if name != "step"},
-            stored=sorted(stored),
-            next_order=log.height if layout.file_order else None,
-        )
-        return cls(catalog, recipe, stored)
-
-    @classmethod
     def load(cls, folder: Path) -> Self:
         catalog = load_catalog(folder)
         recipe = ReadingRecord.model_validate(read_json(folder / "reader.json"))
+        if recipe.version == 1:
+            recipe = recipe.model_copy(update={"latest": latest_in(pl.scan_parquet(folder / ANSWERS, glob=False))})
         stored = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False).rechunk() for name in recipe.stored}
         return cls(catalog, recipe, stored)
 
@@ -104,49 +63,94 @@ class RowReader:
             write_frame(frame, folder / f"{name}.parquet")
 
     def read(self, *sources: object) -> tuple[list[Rows], Catalog]:
-        """Each source's rows, none dropped, and the catalog extended with the ids that it lacked.
+        """Each source's rows, and the catalog extended with the ids that it lacked.
 
-        A source is a path, or any table that `as_frame` takes. An option that the log never had is null. Under
-        `order: file`, a source with results follows the log and the sources before it, and one without has no order.
+        A source is a path, or any table that `as_frame` takes. The last holds the rows to score, and none of those is
+        dropped. The others are history, of which only answers with a result are kept. History with no time comes after
+        the log and before the rows to score. Under `order: file`, a source with results follows the log and the sources
+        before it, and one without has no order.
         """
-        parsed = [self._parse(source) for source in sources]
-        fresh = self._fresh([table for table, _ in parsed])
-        rows, start = [], self.recipe.next_order
-        for table, _ in parsed:
-            table.frame = self._coded(table, fresh)
-        catalog = self._described(self._extended(fresh), [table for table, _ in parsed])
-        for table, ids in parsed:
-            coded = self._complete(table.frame, start)
-            rows.append(Rows(coded, ids))
-            start = None if start is None else start + coded.height
-        return rows, catalog
+        names = [*["The history"] * (len(sources) - 1), "The frame"]
+        parsed = [
+            parse_rows(as_origin(source, name), self.recipe, self.catalog.ids["question"], history=at < len(names))
+            for at, (source, name) in enumerate(zip(sources, names, strict=True), 1)
+        ]
+        tables = [each.table for each in parsed]
+        fresh = self._fresh(tables)
+        for each in parsed:
+            each.table.frame = self._coded(each, fresh)
+        catalog = self._described(self._extended(fresh), tables)
+        coded, start = [], self.recipe.next_order
+        for table in tables:
+            coded.append(self._complete(table.frame, start))
+            start = None if start is None else start + table.frame.height
+        scored = self._scored(parsed[-1], coded[-1], catalog)
+        history = [self._history(*pair, scored.coded, catalog) for pair in zip(parsed[:-1], coded, strict=False)]
+        return [*history, scored], catalog
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
         return {name: dict(zip(ids.to_list(), range(len(ids)), strict=True)) for name, ids in self.catalog.ids.items()}
 
-    def _parse(self, given: object) -> tuple[Table, pl.DataFrame]:
-        recipe, reading, source = self.recipe, self.recipe.reading, as_origin(given)
-        if isinstance(source, InMemory):
-            cells = Cells(source.frame, source, reading.decimal)
-        else:
-            expected = [recipe.headers[role] for role in ("student", "question")]
-            cells = Cells(read_table(source, expected, encoding=reading.encoding), source, reading.decimal)
-        names = cells.frame.columns
-        roles: dict[str, str] = {}
-        for role, choices in recipe.headers.items():
-            if header := find_column(names, choices):
-                roles[role] = header
-            elif role in recipe.required:
-                raise UserError(describe_missing(cells.source, choices[0], names))
-        table = Parser(reading, dict(recipe.formats), recipe.whole).parse(cells, roles)
-        for role in ("student", "question"):
-            if table.frame[role].has_nulls() or None in table.labels[role]:
-                blank = pl.Series([not label for label in table.labels[role]], dtype=pl.Boolean).gather(
-                    table.frame[role]
-                )
-                cells.refuse(roles[role], blank.fill_null(True), f"is not a {role} id", "Fill it or remove the row.")
-        return table, pl.DataFrame([cells.frame[name] for name in names if name in map(roles.get, _IDS)])
+    def _scored(self, parsed: Parsed, rows: pl.DataFrame, catalog: Catalog) -> Rows:
+        """A row that is no answer keeps its place, but has no result or time, so that it changes no other."""
+        others = parsed.others
+        if self.recipe.reading.first_attempts:
+            others = later_attempts(rows) if others is None else others | later_attempts(rows)
+        if others is not None and others.any():
+            parsed.notes.add(
+                "Rows that the log would have left out, whose results are not used", parsed.lines.filter(others)
+            )
+            names = {"correct", "option", "time", "order", *catalog.signals} & set(rows.columns)
+            rows = rows.with_columns(rows[name].set(others, None) for name in names)
+        return Rows(rows, parsed.ids, list(self._notes(parsed, rows, catalog)))
+
+    def _history(self, parsed: Parsed, rows: pl.DataFrame, scored: pl.DataFrame, catalog: Catalog) -> Rows:
+        unusable = rows["correct"].is_null()
+        parsed.notes.add("Rows with no result, not used", parsed.lines.filter(unusable))
+        if self.recipe.reading.first_attempts:
+            later = later_attempts(rows.with_columns(rows["question"].set(unusable, None))) & ~unusable
+            parsed.notes.add("Later attempts at a question, not used", parsed.lines.filter(later))
+            unusable |= later
+        for name, latest in self.recipe.latest.items():
+            if rows[name].has_nulls():
+                what = f"Rows with no {name}, taken as after the log and before the rows to score"
+                parsed.notes.add(what, parsed.lines.filter(rows[name].is_null() & ~unusable))
+                rows = rows.with_columns(rows[name].fill_null(_just_before(rows, scored, name, latest)))
+        rows, ids = (frame.filter(~unusable) if unusable.any() else frame for frame in (rows, parsed.ids))
+        return Rows(rows, ids, [f"In the history: {note}" for note in self._notes(parsed, rows, catalog)])
+
+    def _notes(self, parsed: Parsed, rows: pl.DataFrame, catalog: Catalog) -> Iterator[str]:
+        if parsed.unused:
+            more = ", ..." * (len(parsed.unused) > 12)
+            yield f"Columns that the model does not use: {', '.join(parsed.unused[:12])}{more}."
+        yield from (f"{sentence}." for sentence in parsed.notes.sentences())
+        if catalog.ids is self.catalog.ids:
+            return
+        for name in ("student", "question", "tags"):
+            if name in rows and len(codes := rows[name].filter(rows[name] >= self.catalog.size(name))):
+                yield from self._unfamiliar(name, catalog.ids[name].gather(codes))
+
+    def _unfamiliar(self, name: str, ids: pl.Series) -> Iterator[str]:
+        """A misspelt id is scored as a new one, so one that looks like a known id is pointed out."""
+        count, new = len(ids), ids.unique(maintain_order=True)
+        if name == "tags":
+            name, known = "subject", self._codes["subject"].keys()
+            count = int(ids.is_in([label for label in new if subjects_in([label]) - known]).sum())
+            new = pl.Series(sorted(subjects_in(new) - known), dtype=pl.String)
+        if count:
+            alike = [(each, self._spellings(name).get(plain)) for each, plain in zip(new, plain_ids(new), strict=True)]
+            slips = [f" {each!r} is not {known!r}." for each, known in alike if known]
+            yield f"Rows whose {name} is not in the training log: {count:,}.{''.join(slips[:3])}"
+
+    def _spellings(self, name: str) -> dict[str, str]:
+        if name not in self._plain:
+            self._plain[name] = dict(zip(plain_ids(self.catalog.ids[name]), self.catalog.ids[name], strict=True))
+        return self._plain[name]
+
+    @cached_property
+    def _plain(self) -> dict[str, dict[str, str]]:
+        return {}
 
     def _fresh(self, tables: list[Table]) -> dict[str, dict[str, int]]:
         """Codes for the ids that the log never had."""
@@ -162,15 +166,18 @@ class RowReader:
             if labels
         }
 
-    def _coded(self, table: Table, fresh: Mapping[str, dict[str, int]]) -> pl.DataFrame:
-        columns = table.frame.to_dict()
+    def _coded(self, parsed: Parsed, fresh: Mapping[str, dict[str, int]]) -> pl.DataFrame:
+        """An option that the log never had is null."""
+        table, columns = parsed.table, parsed.table.frame.to_dict()
         for column, labels in table.labels.items():
-            if column == "text":
-                continue
-            known, new = self._codes[vocabulary_of(column)], fresh.get(column, {})
-            columns[column] = recode(
-                table, column, [known.get(label, new.get(label)) if label else None for label in labels]
-            )
+            if column != "text":
+                known, new = self._codes[vocabulary_of(column)], fresh.get(column, {})
+                codes = [known.get(label, new.get(label)) if label else None for label in labels]
+                columns[column] = recode(table, column, codes)
+        if "option" in columns and columns["option"].has_nulls():
+            given = pl.Series([bool(label) for label in table.labels["option"]], dtype=pl.Boolean)
+            unknown = given.gather(table.frame["option"]) & columns["option"].is_null()
+            parsed.notes.add("Options that the log never had, read as empty", parsed.lines.filter(unknown))
         return pl.DataFrame(columns)
 
     def _complete(self, rows: pl.DataFrame, start: int | None) -> pl.DataFrame:
@@ -178,13 +185,11 @@ class RowReader:
         if "details" in self.stored and "answer_id" in rows.columns and self.stored["details"].height:
             details = self.stored["details"]
             rows = fill(rows, details.drop("answer_id"), _places(details["answer_id"], rows["answer_id"]))
-        for by in ("question", "student"):
+        for by in (by for by in OWNERS if by in self.stored and by in rows):
             if attributes := [column for column in self.stored[by] if column.name != by]:
                 codes, known = rows[by], self.stored[by].height
                 rows = fill(
-                    rows,
-                    attributes,
-                    codes if codes.to_numpy().max(initial=0) < known else codes.set(codes >= known, None),
+                    rows, attributes, codes.set(new.fill_null(False), None) if (new := codes >= known).any() else codes
                 )
         if {"option", "key"} <= set(rows.columns):
             rows, _ = grade(rows)
@@ -234,10 +239,12 @@ class RowReader:
         )
 
 
-def _whole_rule(ids: pl.Series) -> bool | None:
-    """Whether a new `12.0` is `12`: always among whole numbers, and never among ids that have kept such a point."""
-    whole = ids.str.contains(WHOLE)
-    return True if whole.all() else False if ids.filter(whole).str.contains(r"[.,\s]").any() else None
+def _just_before(history: pl.DataFrame, scored: pl.DataFrame, name: str, latest: float) -> pl.Series:
+    """For each row of history, a time or order just before its student's rows to score, or else after all others."""
+    first = scored.group_by("student").agg(first=pl.col(name).min() - _INSTANT)
+    last = pl.max_horizontal(pl.col(name).max(), latest) + _INSTANT
+    rows = history.select("student", name).join(first, on="student", how="left", maintain_order="left")
+    return rows.select(pl.min_horizontal("first", last)).to_series()
 
 
 def _places(known: pl.Series, wanted: pl.Series) -> pl.Series:

@@ -1,45 +1,56 @@
 """The sheet that teachers keep: a row per student and a column per question."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from pipeline.data.layout import key_row
+from pipeline.data.results import among
+from pipeline.data.roles import ABSENT, KEY_ROW, MAXIMUM_ROW
+from pipeline.data.settings import Reading
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
-from pipeline.tables.headers import find_column
+from pipeline.tables.headers import matcher, simplify, spanned
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
 
+# The rows that describe the questions, by the role that each gives.
+_SPECIAL = {"key": KEY_ROW, "out_of": MAXIMUM_ROW}
+_SHEET = ("question", "correct", "option", *_SPECIAL)
 
-def lengthen(sheet: Cells, questions: Sequence[str], roles: Mapping[str, str], notes: Notes) -> Cells:
-    """A row per cell. Students with no id column are numbered from 1."""
-    student = roles["student"]
+
+def lengthen(sheet: Cells, reading: Reading, roles: Mapping[str, str], notes: Notes) -> tuple[Cells, dict[str, str]]:
+    """A row per cell, and the roles of its columns. Students with no id column are numbered from 1."""
+    questions, student = spanned(sheet.frame.columns, reading.wide), roles["student"]
     numbered = pl.int_range(1, sheet.frame.height + 1, eager=True)
     names = as_text(sheet.column(student) if sheet.has(student) else numbered).fill_null("")
-    is_key = pl.Series(key_row(names.to_list()), dtype=pl.Boolean) & ("key" in roles)
-    notes.add(
-        "Rows that repeat a student's name, taken as further attempts",
-        sheet.lines(~names.is_first_distinct() & (names != "")),
-    )
-    others = sheet.frame.select(LINE, *(header for header in roles.values() if header in sheet.frame.columns))
-    others = others.with_columns(names.alias(student)).filter(~is_key)
+    plain = pl.Series([simplify(name) for name in names], dtype=pl.String)
+    special = {role: found for role, labels in _SPECIAL.items() if (found := plain.is_in(labels)).any()}
+    is_student = ~plain.is_in([*KEY_ROW, *MAXIMUM_ROW])
+    again = ~names.is_first_distinct() & (names != "") & is_student
+    notes.add("Rows that repeat a student's name, taken as further attempts", sheet.lines(again))
+
+    cells = pl.concat([as_text(sheet.column(header)) for header in questions.values()], rechunk=True)
+    rows, columns = np.divmod(np.arange(int(is_student.sum()) * len(questions)), len(questions))
+    rows, tops = is_student.arg_true().to_numpy()[rows], columns * sheet.frame.height
     cell = "option" if "option" in roles else "correct"
-    parts = []
-    for question in questions:
-        cells = as_text(sheet.column(question))
-        key = {"key": pl.lit(cells.filter(is_key)[0], pl.String)} if "key" in roles else {}
-        parts.append(others.with_columns(cells.filter(~is_key).alias(cell), question=pl.lit(question), **key))
-    long = Cells(pl.concat(parts).sort(LINE, maintain_order=True), sheet.source, sheet.decimal)
+    kept = {role: header for role, header in roles.items() if role not in _SHEET}
+    others = {header: sheet.frame[header] for header in (*kept.values(), LINE) if header in sheet.frame}
+    made = {"question": pl.Series(list(questions)).gather(columns), cell: cells.gather(tops + rows)}
+    made |= {role: cells.gather(tops + marked.arg_true()[0]) for role, marked in special.items()}
+    made[cell] = made[cell].set(among(made[cell], ABSENT) & ~among(made[cell], reading.no_answer), None)
+    frame = pl.DataFrame(others | {student: names})[rows].with_columns(**made)
+    long = replace(sheet, frame=frame, headers=dict.fromkeys([cell, *special], "question"))
     if cell == "correct":
-        letters = long.column(cell).str.contains(r"^\s*[A-Ea-e]\s*$")
-        long.refuse(
-            cell,
-            letters,
-            "is a chosen option, not a result",
-            "Give the answer key as `questions`, or in a row named Key.",
+        letters = frame[cell].str.contains(r"^\s*[A-Ea-e]\s*$") & ~among(
+            frame[cell], [*reading.no_answer, *reading.results]
         )
-    return long
+        remedy = (
+            "Give the answer key as `questions`, or in a row named Key. If it means absent, list it under `no_answer`."
+        )
+        long.refuse(cell, letters, "is a chosen option, not a result", remedy)
+    return long, kept | {role: role for role in made if role in roles or role == "out_of"}
 
 
 def name_questions(key: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> tuple[Cells, dict[str, str]]:
@@ -55,14 +66,11 @@ def name_questions(key: Cells, questions: Sequence[str], roles: Mapping[str, str
         key = Cells(pl.DataFrame(across, schema={"key": pl.String, LINE: pl.UInt32}), key.source)
     header = roles.get("question", "question")
     ids = key.ids(header).fill_null("").to_list() if "question" in roles else []
-    named = [find_column(questions, each) for each in ids]
+    named = list(map(matcher(questions), ids))
     if not any(named) and ids in ([], [str(at + 1) for at in range(len(ids))]):
         if key.frame.height != len(questions):
             raise UserError(f"{key.source} has {key.frame.height} rows, but the sheet has {len(questions)} questions.")
         names = list(questions)
     else:
         names = [name or each for name, each in zip(named, ids, strict=True)]
-    return Cells(key.frame.with_columns(pl.Series(header, names)), key.source, key.decimal), {
-        **roles,
-        "question": header,
-    }
+    return replace(key, frame=key.frame.with_columns(pl.Series(header, names))), {**roles, "question": header}

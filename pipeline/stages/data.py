@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -27,7 +28,7 @@ _SIMULATED = {table: name.format(half="1_2") for table, name in eedi.FILES.items
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     found = _survey(project)
-    tables = {name: source for name, source in found.sources.files().items() if name in found.layout.tables}
+    tables = {name: source for name, source in found.sources.files().items() if name.split()[0] in found.layout.tables}
     given = hand_over(tables, found.simulation, _SIMULATED if found.simulation else {})
     params = {
         "reading": stage.params.model_dump(mode="json", include=set(Reading.model_fields)),
@@ -38,9 +39,10 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 
 def read(context: Context) -> None:
     from pipeline.data.build import build_log
+    from pipeline.data.shapes import answer_files
 
     layout = _COLUMN_MAP.validate_python(context.params["layout"])
-    sources = {name: received(context, name) for name in layout.tables}
+    sources = {name: received(context, name) for name in {*layout.tables, *context.files}}
     reading = Reading.model_validate(context.params["reading"])
     size = sum(map(size_of, sources.values()))
     remedy = "Point `data.answers` at fewer students, or leave columns out with `data.columns`."
@@ -54,6 +56,8 @@ def read(context: Context) -> None:
         if role not in stated and role != header
     ]
     notes = [f"Columns found by their usual names: {', '.join(guessed)}"] if guessed and not context.inputs else []
+    if len(files := answer_files(sources)) > 1:
+        notes.append(f"The log's files, in order: {', '.join(Path(str(file)).name for file in files)}")
     if layout.file_order and "order" not in reading.columns:
         notes.append("No column orders the answers, so each student's rows are taken as oldest first.")
     context.summarise("Simulated data" if context.inputs else "Data", [built.counts()], notes + built.notes.sentences())

@@ -1,7 +1,8 @@
 """Turning a table's columns into ids, results, numbers and times. Errors name the line."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -9,9 +10,18 @@ import polars as pl
 from pipeline.errors import UserError
 from pipeline.tables import dates
 from pipeline.tables.factors import factorise
-from pipeline.tables.headers import describe_missing, find_column
+from pipeline.tables.headers import describe_missing, matcher
 from pipeline.tables.reading import LINE
-from pipeline.tables.time_formats import CALENDAR, ELAPSED, EXCEL, epoch_scale, numeric_format
+from pipeline.tables.time_formats import (
+    CALENDAR,
+    ELAPSED,
+    ELAPSED_MS,
+    EPOCH,
+    EXCEL,
+    SCALES,
+    epoch_scale,
+    numeric_format,
+)
 
 Name: TypeAlias = str | Sequence[str]
 
@@ -23,6 +33,8 @@ RESULT_WORDS = {
 }
 _INVISIBLE = r"[\x00\u200b\ufeff]"
 _CELL = "cell"
+# In a table made of several files, line 7 of the second is numbered 2 * PER_FILE + 7.
+PER_FILE = 10**10
 _WRITTEN = {
     ".": r"^[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
     ",": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
@@ -34,26 +46,32 @@ class Cells:
     """A frame from `read_table`, or any other, and what to call it in messages.
 
     Each method takes a header, or a tuple of alternatives, in any case and spacing. Empty cells come back null.
+    In a table that was reshaped, `headers` maps a column to the one that holds each of its cells' own header.
     """
 
     frame: pl.DataFrame
     source: object
     decimal: Literal[".", ","] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def find(self) -> Callable[[Name], str | None]:
+        return matcher(self.frame.columns)
 
     def has(self, name: Name) -> bool:
-        return find_column(self.frame.columns, name) is not None
+        return self.find(name) is not None
 
     def column(self, name: Name) -> pl.Series:
         """The cells as they are."""
-        header = find_column(self.frame.columns, name)
+        header = self.find(name)
         if header is None:
             raise UserError(describe_missing(self.source, name, [c for c in self.frame.columns if c != LINE]))
-        if f"{header} (2)" in self.frame.columns:
+        if self.find(f"{header} (2)") == f"{header} (2)":
             raise UserError(f"{self.source} has two columns named '{header}'. Rename or remove one.")
         return self.frame[header]
 
     def ids(self, name: Name, *, optional: bool = False) -> pl.Series:
-        """Trimmed text. If every id is a whole number, `12.0` is `12` and `NA` is empty; `007` is never `7`.
+        """Trimmed text. Among whole numbers, `12.0` is `12` and `NA` is empty; `007` is never `7`.
 
         In an `optional` column, `NA` and its like are always empty.
         """
@@ -72,9 +90,10 @@ class Cells:
         """Float64. Takes decimal commas, grouped thousands and percentages (`50%` is 0.5)."""
         return self._numbers(self.column(name), {}, "is not a number")
 
-    def scores(self, name: Name) -> pl.Series:
+    def scores(self, name: Name, remedy: str = "") -> pl.Series:
         """Like `numbers`, and TRUE/FALSE, yes/no or correct/incorrect are 1 and 0."""
-        return self._numbers(self.column(name), RESULT_WORDS, "is not a result such as 1/0, TRUE/FALSE or yes/no")
+        problem = "is not a result such as 1/0, TRUE/FALSE or yes/no"
+        return self._numbers(self.column(name), RESULT_WORDS, f"{problem}. {remedy}".rstrip(". "))
 
     def results(self, name: Name) -> pl.Series:
         """Int8, 1 or 0, from any spelling that `scores` takes."""
@@ -87,14 +106,15 @@ class Cells:
     ) -> tuple[pl.Series, str]:
         """Float64 seconds, and the format they were read in: since 1970 in UTC, unless that is `elapsed`.
 
-        `format` is `elapsed`, `calendar`, `excel`, `day_first`, `month_first` or a strptime pattern, and messages
-        call it `setting`. `zone` is that of stamps which state none.
+        `format` is a named format or a strptime pattern, and messages call it `setting`.
+        `zone` is that of stamps which state none.
         """
         cells = self.column(name)
         if cells.dtype == pl.Duration:
             return cells.dt.total_microseconds() / 1e6, ELAPSED
-        if format == ELAPSED:
-            return self._numbers(cells, {}, "is not a number of elapsed seconds"), ELAPSED
+        if format in (ELAPSED, ELAPSED_MS):
+            ticks = self._numbers(cells, {}, "is not a number of elapsed seconds")
+            return (ticks if format == ELAPSED else ticks / 1000), format
         if cells.dtype.is_temporal():
             return dates.from_temporal(cells, zone), format or CALENDAR
         if "%" not in (format or "") and (cells.dtype.is_numeric() or _mostly_numbers(as_text(cells))):
@@ -102,7 +122,7 @@ class Cells:
         distinct, index = factorise(as_text(cells))
         text = _without_missing(distinct)
         try:
-            format = format or dates.field_order(text.drop_nulls())
+            format = format if format and format != CALENDAR else dates.field_order(text.drop_nulls())
             seconds = dates.from_text(text, format, zone)
         except UserError as error:
             line = self.lines(cells.is_not_null())[0]
@@ -118,6 +138,11 @@ class Cells:
         """The line numbers where `rows` is true. A frame that is not from a file counts its rows from 1."""
         return self.frame[LINE].filter(rows) if LINE in self.frame.columns else rows.arg_true() + 1
 
+    def place(self, line: int) -> str:
+        """The file and the line. A table made of several files has a list of them as its `source`."""
+        file, line = divmod(line, PER_FILE)
+        return f"{self.source[file - 1] if isinstance(self.source, Sequence) and file else self.source}, line {line}"
+
     def refuse(self, name: Name, rows: pl.Series, problem: str, remedy: str = "") -> None:
         """If any of `rows` is true, raise an error with the first such cell, their count and their lines."""
         if not rows.any():
@@ -126,7 +151,9 @@ class Cells:
         value = cells.filter(rows)[0]
         shown = "an empty cell" if value is None else repr(str(value)[:60])
         more = f" {len(lines):,} lines are affected: {describe_lines(lines.head(6).to_list(), len(lines))}."
-        where = f"{self.source}, line {lines[0]}, column '{cells.name}'"
+        more = more.replace("....", "...")
+        header = self.frame[self.headers[cells.name]].filter(rows)[0] if cells.name in self.headers else cells.name
+        where = f"{self.place(lines[0])}, column '{header}'"
         raise UserError(f"{where}: {shown} {problem}.{more if len(lines) > 1 else ''} {remedy}".strip())
 
     def _numbers(self, cells: pl.Series, words: dict[str, str], problem: str) -> pl.Series:
@@ -161,6 +188,7 @@ class Cells:
         if format != EXCEL:
             low, middle, high = (values.quantile(share) or 0.0 for share in (0.01, 0.5, 1.0))
             found = numeric_format(low, middle, high)
+            self._refuse_other_units(name, values, epoch_scale(middle), found == CALENDAR, setting)
             if found == EXCEL or (format and found == ELAPSED):
                 remedy = f"Set `{setting}` to excel (days since 1900) or elapsed (seconds)."
                 self.refuse(name, values.is_not_null(), "could be a spreadsheet date or elapsed time", remedy)
@@ -171,9 +199,21 @@ class Cells:
                 return Cells(self.frame.with_columns(digits), self.source).times(name, found, zone)[0], CALENDAR
         return (dates.from_serial(values, zone), EXCEL) if format == EXCEL else (values, ELAPSED)
 
+    def _refuse_other_units(self, name: Name, values: pl.Series, scale: float, dated: bool, setting: str) -> None:
+        """Among epoch times, one in another unit would be taken for a date thousands of years away."""
+        if not scale or (usual := values.is_between(EPOCH[0] * scale / 2, EPOCH[1] * scale * 2)).all():
+            return
+        epochs = sum(values.is_between(EPOCH[0] * each, EPOCH[1] * each).sum() for each in SCALES)
+        if dated or epochs > 0.9 * values.count():
+            remedy = f"Write every time in one unit, or set `{setting}` to elapsed if they are not dates."
+            self.refuse(
+                name, ~usual, f"is not an epoch time like the others, such as {values.filter(usual)[0]:.0f}", remedy
+            )
+
 
 def describe_lines(first: Sequence[int], count: int) -> str:
-    return f"line{'s' * (count > 1)} {', '.join(map(str, first))}{', ...' * (count > len(first))}"
+    shown = (f"{line % PER_FILE} of file {line // PER_FILE}" if line > PER_FILE else str(line) for line in first)
+    return f"line{'s' * (count > 1)} {', '.join(shown)}{', ...' * (count > len(first))}"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -188,9 +228,12 @@ def _tidy_ids(distinct: pl.Series, whole: bool | None, optional: bool) -> pl.Ser
     text = pl.col(_CELL).str.normalize("NFC").str.replace_all(_INVISIBLE, "").str.strip_chars()
     missing = text.str.contains(MISSING)
     frame = distinct.to_frame(_CELL)
-    if whole is None:
-        whole = frame.select((missing | text.str.contains(WHOLE)).all()).item()
     digits = text.str.replace(r"[.,]00?$", "").str.replace_all(r"[,\s]", "")
+    if whole is None:
+        # A few odd ids must not make two students of `1` and `1.0`.
+        share = text.filter(~missing).unique().str.contains(WHOLE).mean().fill_null(1)
+        twins = digits.filter(text.str.contains(WHOLE)).n_unique() < text.filter(text.str.contains(WHOLE)).n_unique()
+        whole = frame.select((share >= 0.9) | (twins & (share >= 0.5))).item()
     tidy = pl.when(text.str.contains(WHOLE)).then(digits).otherwise(text) if whole else text
     return (
         frame.select(pl.when(~missing if whole or optional else text != "").then(tidy)).to_series().alias(distinct.name)

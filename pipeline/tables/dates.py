@@ -44,9 +44,15 @@ def from_serial(days: pl.Series, zone: str) -> pl.Series:
 def from_text(text: pl.Series, format: str, zone: str) -> pl.Series:
     if "%" in format:
         try:
-            return from_temporal(text.str.to_datetime(format, strict=False), zone)
+            seconds = from_temporal(text.str.to_datetime(format, strict=False), zone)
         except pl.exceptions.PolarsError as error:
             raise UserError(f"{format!r} is not a usable pattern ({error}).") from None
+        skipped = seconds.is_not_null() | ~text.str.contains(r"^\d{4}-\d\d-\d\d")
+        return (
+            seconds
+            if skipped.all()
+            else seconds.fill_null(from_text(text.set(skipped.fill_null(True), None), CALENDAR, zone))
+        )
     if pattern := iso_pattern(str(text.drop_nulls().first())):
         stamps = text.str.to_datetime(pattern, strict=False)
         if stamps.null_count() == text.null_count():

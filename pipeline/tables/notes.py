@@ -22,4 +22,4 @@ class Notes(list[Note]):
             self.append(Note(what=what, count=len(lines), lines=lines.bottom_k(LINES_KEPT).unique().sort().to_list()))
 
     def sentences(self) -> list[str]:
-        return [f"{n['what']}: {n['count']:,} ({describe_lines(n['lines'][:5], n['count'])})" for n in self]
+        return [f"{n['what']}: {n['count']:,} ({describe_lines(n['lines'][:5], len(n['lines']))})" for n in self]

@@ -4,15 +4,21 @@ import re
 from collections.abc import Sequence
 
 ELAPSED = "elapsed"
+ELAPSED_MS = "elapsed_ms"
 CALENDAR = "calendar"
 EXCEL = "excel"
 DAY_FIRST = "day_first"
 MONTH_FIRST = "month_first"
-NAMED = (ELAPSED, CALENDAR, EXCEL, DAY_FIRST, MONTH_FIRST)
+NAMED = (ELAPSED, ELAPSED_MS, CALENDAR, EXCEL, DAY_FIRST, MONTH_FIRST)
 
 # From 1990 to 2050, in each way of writing a date as one number.
-_EPOCH = (631_152_000, 2_524_608_000)
+EPOCH = (631_152_000, 2_524_608_000)
+SCALES = (1, 1e3, 1e6, 1e9)
 _RANGES = {EXCEL: (32_874, 54_789), "%Y%m%d": (19_900_101, 20_500_101), "%Y%m%d%H%M%S": (1.99e13, 2.05e13)}
+
+
+def is_calendar(format: str | None) -> bool:
+    return format not in (None, ELAPSED, ELAPSED_MS)
 
 
 def iso_pattern(cell: str) -> str | None:
@@ -26,7 +32,7 @@ def iso_pattern(cell: str) -> str | None:
 
 def epoch_scale(value: float) -> float:
     """Units to the second if `value` is a recent epoch time in s, ms, µs or ns, or else 0."""
-    return next((scale for scale in (1, 1e3, 1e6, 1e9) if _EPOCH[0] <= value / scale <= _EPOCH[1]), 0)
+    return next((scale for scale in SCALES if EPOCH[0] <= value / scale <= EPOCH[1]), 0)
 
 
 def numeric_format(low: float, middle: float, high: float) -> str:

@@ -43,19 +43,19 @@ def test_what_is_no_table_is_refused(table):
 
 
 def test_signals_text_and_vectors_are_stored_and_reach_new_questions(tmp_path):
-    questions = {"id": [1, 2, 9], "text": ["One?", "Two?", "Nine?"], "unit": ["u", "v", "v"]}
+    questions = {"id": [1, 2, 9], "text": ["One?", "Two?", "Nine?"], "part": ["u", "v", "v"]}
     vectors = {"item_id": [2, 9], "e": [[1.0, 2.0], [3.0, 4.0]]}
     built, found = read_answers(
-        FRAME, questions=questions, vectors=vectors, signals=["seconds"], keys=["unit"], timezone="Asia/Tokyo"
+        FRAME, questions=questions, vectors=vectors, signals=["seconds"], keys=["part"], timezone="Asia/Tokyo"
     )
     survey = survey_of(found)
-    assert (survey.signals, survey.keys, survey.text, survey.rows) == (("seconds",), {"unit": "question"}, True, 4)
+    assert (survey.signals, survey.keys, survey.text, survey.rows) == (("seconds",), {"part": "question"}, True, 4)
     built.save(tmp_path)
     assert load_log(tmp_path).answers["seconds"].dtype == pl.Float32
     new = {"User ID": ["a"], "item_id": [12], "text": ["Twelve?"], "skill": ["x"]}
     (rows,), catalog = RowReader.load(tmp_path).read(new)
     assert rows.coded["seconds"].to_list() == [None]
-    assert (catalog.signals, catalog.keys, catalog.timezone) == (("seconds",), ("unit",), "Asia/Tokyo")
+    assert (catalog.signals, catalog.keys, catalog.timezone) == (("seconds",), ("part",), "Asia/Tokyo")
     assert catalog.question_text.to_list() == ["One?", "Two?", None, "Nine?", "Twelve?"]
     assert catalog.ids["tags"][int(catalog.question_tags[-1])] == "x"
     nan = [np.nan] * 2

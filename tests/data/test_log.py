@@ -74,10 +74,10 @@ def test_duplicates_are_dropped_and_repeat_attempts_kept(build):
         "a,1,1,10,5\na,1,1,10,6\na,1,0,11,7\na,1,1,12,7\na,1,1,13,8\nb,1,0,13,8\nb,1,0,,\nb,1,0,,\n"
     )
     assert built.log.answers.select("student", "step", "time").rows() == [
-        (0, 0, 5), (0, 1, 7), (0, 2, 8), (1, 0, 8), (1, 1, None), (1, 1, None),
+        (0, 0, 5), (0, 1, 7), (0, 1, 7), (0, 2, 8), (1, 0, 8), (1, 1, None), (1, 1, None),
     ]  # fmt: skip
     assert noted(built, "same answer id") == (1, [3])
-    assert noted(built, "at the same time") == noted(built, "another result") == (1, [5])
+    assert noted(built, "other results, all kept") == (2, [4, 5])
 
 
 def test_a_constant_time_does_not_make_repeats_duplicates(build):

@@ -37,7 +37,9 @@ def test_rows_keep_their_order_ids_and_the_logs_formats(reader, write, decoded):
 
 
 def test_unseen_ids_get_fresh_codes_shared_by_the_sources(reader):
-    first = pl.DataFrame({"User": [9, 1], "Item": [12.0, 5.0], "hints": [0, 1], "skill": [["z", "x"], ["x"]]})
+    first = pl.DataFrame(
+        {"User": [9, 1], "Item": [12.0, 5.0], "ok": [1, 0], "hints": [0, 1], "skill": [["z", "x"], ["x"]]}
+    )
     second = pl.DataFrame(
         {"User": ["10", "9"], "Item": [5, 5], "hints": [True, None], "date": [datetime(2021, 1, 1)] * 2}
     )

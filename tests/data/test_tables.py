@@ -12,8 +12,7 @@ import pytest
 import xlsxwriter
 
 from pipeline.errors import UserError
-from pipeline.tables import archives
-from pipeline.tables import reading as tables
+from pipeline.tables import archives, delimited
 from pipeline.tables.cells import Cells
 from pipeline.tables.reading import LINE, read_table
 
@@ -122,7 +121,7 @@ def test_the_fast_path_agrees_with_the_row_by_row_reader(write, monkeypatch, see
         return cells.ids("a").to_list(), cells.ids("b").to_list(), cells.frame[LINE].to_list()
 
     fast = outcome()
-    monkeypatch.setattr(tables, "_scan_clean", lambda *arguments: None)
+    monkeypatch.setattr(delimited, "scan", lambda *arguments: None)
     assert fast == outcome()
 
 
