@@ -77,7 +77,7 @@ def build_log(sources: Mapping[str, Origin], layout: ColumnMap, reading: Reading
     owners = {column: _owner(tables, name, column, notes) for name, column in _OWNERS.items()}
     _inherit(answers, owners["question"], "question", ["key"], notes)
     _grade(answers, sources["answers"], notes)
-    sort_without_duplicates(answers, layout, reading, notes)
+    sort_without_duplicates(answers, layout.file_order, reading, notes)
     if "tags" in ids:
         ids["tags"] = _recode_tags([answers, owners["question"]])
     _inherit(answers, owners["question"], "question", ["tags"], notes, rest=True)

@@ -41,6 +41,7 @@ class Findings:
     notes: list[str]
     students: int | None = None
     times: int = 0
+    questions: int | None = None
     scopes: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -99,7 +100,13 @@ def _read(
         found, settings=settings, layout=layout, notes=found.notes + built.notes.sentences(), scopes=built.scopes
     )
     times = answers["time"].n_unique() if "time" in answers else 0
-    return built, replace(read, rows=answers.height, students=answers["student"].n_unique(), times=times)
+    return built, replace(
+        read,
+        rows=answers.height,
+        students=answers["student"].n_unique(),
+        times=times,
+        questions=answers["question"].n_unique(),
+    )
 
 
 def _from_start(sources: Sources, given: DataSettings, protocol: Protocol | None, demographics: bool) -> Findings:
@@ -139,6 +146,7 @@ def _from_start(sources: Sources, given: DataSettings, protocol: Protocol | None
         unused,
         remarks,
         scopes=dict(scopes),
+        questions=None if sources.download else sample.questions(),
     )
 
 

@@ -57,10 +57,14 @@ class ColumnMap:
         return "vectors" in self.tables or any("text" in roles for roles in self.tables.values())
 
 
-def read_headers(sources: Mapping[str, Origin], reading: Reading, *, simulated: bool = False) -> dict[str, Header]:
-    """With `simulated`, the tables that are not given are the simulator's, which may not exist yet."""
-    made = {table: Header(names, [], "text") for table, names in HEADERS.items() if simulated}
-    return made | {
+def read_headers(
+    sources: Mapping[str, Origin], reading: Reading, *, simulated: Mapping[str, list[str]] | None = None
+) -> dict[str, Header]:
+    """`simulated` has the extra headers of a simulation, whose tables stand in for those not given and may not exist."""
+    made = {} if simulated is None else HEADERS
+    extra = simulated or {}
+    planned = {table: Header([*names, *extra.get(table, ())], [], "text") for table, names in made.items()}
+    return planned | {
         table: _header(table, source, reading) for table, source in sources.items() if table in OPTIONAL_ROLES
     }
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pipeline.data import wide
+from pipeline.data.coding import code_tables, labels_in
 from pipeline.data.guesses import find_clock
 from pipeline.data.heads import starts_with_count
 from pipeline.data.loading import without_footers
-from pipeline.data.parsing import Parser, Table
+from pipeline.data.parsing import INPUT, Parser, Table
 from pipeline.data.record import ReadingRecord
+from pipeline.data.repairs import merge_duplicates
 from pipeline.data.roles import CREDIT
 from pipeline.data.shapes import filtered, joined, read_shaped, wanted_rows
 from pipeline.errors import UserError
@@ -63,7 +65,27 @@ def parse_rows(source: Origin, record: ReadingRecord, questions: pl.Series, hist
     found = {cells.find(part) for part in parts}
     made = {name for name, parts in record.reading.joined.items() if all(map(cells.has, parts))}
     ids = pl.DataFrame([column for column in cells.frame if column.name in found - made])
-    return Parsed(table, ids, others, cells.lines(pl.repeat(True, ids.height, eager=True)), notes, unused)
+    parsed = Parsed(table, ids, others, cells.lines(pl.repeat(True, ids.height, eager=True)), notes, unused)
+    return _without_duplicates(parsed, record) if history else parsed
+
+
+def _without_duplicates(parsed: Parsed, record: ReadingRecord) -> Parsed:
+    """The answers with their duplicates merged as the log's were, still in the order of the file."""
+    table = parsed.table
+    code_tables([table], {name: sorted(labels) for name, labels in labels_in([table]).items()})
+    rows = table.frame
+    if "correct" not in rows:
+        rows = rows.with_columns(correct=pl.lit(None, pl.Int8))
+    usable = rows.select(pl.any_horizontal(pl.col("^(correct|option)$").is_not_null())).to_series()
+    if rows.filter(usable).n_unique(["student", "question"]) == usable.sum():
+        return parsed
+    answers = Table(rows.with_columns(parsed.lines.alias(LINE)).with_row_index(INPUT).filter(usable), table.labels)
+    moment = [name for name in ("time", "order") if name in rows and rows[name].count()]
+    merge_duplicates(answers, moment, record.next_order is not None, record.reading, parsed.notes)
+    parsed.notes.add("Rows with no result, not used", parsed.lines.filter(~usable))
+    kept = answers.frame.sort(INPUT)
+    merged = Table(pl.DataFrame([kept[name] for name in rows.columns]), answers.labels)
+    return replace(parsed, table=merged, ids=parsed.ids[kept[INPUT]], lines=kept[LINE])
 
 
 def _cells(

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from pipeline.data.coding import ROW, merge_subjects
-from pipeline.data.layout import ColumnMap
 from pipeline.data.ordering import arrange
 from pipeline.data.parsing import INPUT, Table
 from pipeline.data.pasted import pasted_rows
@@ -34,16 +33,21 @@ def grade(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     return rows.with_columns(correct, rows["option"].set(clash, None) if clash.any() else rows["option"]), clash
 
 
-def sort_without_duplicates(answers: Table, layout: ColumnMap, reading: Reading, notes: Notes) -> None:
+def sort_without_duplicates(answers: Table, file_order: bool, reading: Reading, notes: Notes) -> None:
     """Sort the answers and keep the first of each set of duplicates, with the subjects of them all."""
     moment = [name for name in ("time", "order") if name in answers.frame.columns and _orders(answers, name, notes)]
+    merge_duplicates(answers, moment, file_order, reading, notes)
+
+
+def merge_duplicates(answers: Table, moment: Sequence[str], file_order: bool, reading: Reading, notes: Notes) -> None:
+    """`moment` names the columns that order the answers."""
     has_ids = "answer_id" in answers.frame.columns
     if "tags" in answers.frame.columns and not moment and not has_ids:
         _merge_subject_rows(answers, notes)
-    if layout.file_order:
+    if file_order:
         place = pl.int_range(pl.len()).over("student").cast(pl.Float64)
         answers.frame = answers.frame.with_columns(order=place)
-    labels = [name for name in (*_LABELS, *layout.signals) if name in answers.frame.columns]
+    labels = [name for name in (*_LABELS, *reading.signals) if name in answers.frame.columns]
     others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE, INPUT})
     # Tied attempts at one question all stay, so their order must not give away their results.
     answers.frame = arrange(answers.frame, others, labels)
@@ -52,9 +56,9 @@ def sort_without_duplicates(answers: Table, layout: ColumnMap, reading: Reading,
         (codes,), _ = dense([answers.frame["answer_id"]])
         shared = pl.Series((np.bincount(codes) > 1)[codes] & (codes > 0))
         _drop_repeats(answers, shared, ["student", "question", "answer_id"], notes, "with the same answer id")
-    if moment and not layout.file_order:
+    if moment and not file_order:
         _merge_simultaneous(answers, moment, notes)
-    if layout.file_order and not moment and reading.shape == "rows" and not reading.lines:
+    if file_order and not moment and reading.shape == "rows" and not reading.lines:
         answers.drop(
             pl.Series(pasted_rows(answers.frame)),
             notes,

@@ -70,11 +70,26 @@ class RowReader:
         the log and before the rows to score. Under `order: file`, a source with results follows the log and the sources
         before it, and one without has no order.
         """
-        names = [*["The history"] * (len(sources) - 1), "The frame"]
-        parsed = [
-            parse_rows(as_origin(source, name), self.recipe, self.catalog.ids["question"], history=at < len(names))
-            for at, (source, name) in enumerate(zip(sources, names, strict=True), 1)
-        ]
+        history = [self._parse(source, "The history", True) for source in sources[:-1]]
+        parsed = [*history, self._parse(sources[-1], "The frame", False)]
+        coded, catalog = self._code(parsed)
+        scored = self._scored(parsed[-1], coded[-1], catalog)
+        earlier = (self._history(*pair, scored.coded, catalog) for pair in zip(history, coded, strict=False))
+        return [
+            *(replace(rows, notes=[f"In the history: {n}" for n in rows.notes]) for rows in earlier),
+            scored,
+        ], catalog
+
+    def read_answers(self, source: object) -> tuple[Rows, Catalog]:
+        """A source as more of the log: only its answers, with duplicates merged, in the order of the file."""
+        parsed = self._parse(source, "The frame of answers", True)
+        (coded,), catalog = self._code([parsed])
+        return self._history(parsed, coded, coded.clear(), catalog), catalog
+
+    def _parse(self, source: object, name: str, history: bool) -> Parsed:
+        return parse_rows(as_origin(source, name), self.recipe, self.catalog.ids["question"], history)
+
+    def _code(self, parsed: list[Parsed]) -> tuple[list[pl.DataFrame], Catalog]:
         tables = [each.table for each in parsed]
         fresh = self._fresh(tables)
         for each in parsed:
@@ -84,9 +99,7 @@ class RowReader:
         for table in tables:
             coded.append(self._complete(table.frame, start))
             start = None if start is None else start + table.frame.height
-        scored = self._scored(parsed[-1], coded[-1], catalog)
-        history = [self._history(*pair, scored.coded, catalog) for pair in zip(parsed[:-1], coded, strict=False)]
-        return [*history, scored], catalog
+        return coded, catalog
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
@@ -108,17 +121,13 @@ class RowReader:
     def _history(self, parsed: Parsed, rows: pl.DataFrame, scored: pl.DataFrame, catalog: Catalog) -> Rows:
         unusable = rows["correct"].is_null()
         parsed.notes.add("Rows with no result, not used", parsed.lines.filter(unusable))
-        if self.recipe.reading.first_attempts:
-            later = later_attempts(rows.with_columns(rows["question"].set(unusable, None))) & ~unusable
-            parsed.notes.add("Later attempts at a question, not used", parsed.lines.filter(later))
-            unusable |= later
         for name, latest in self.recipe.latest.items():
             if rows[name].has_nulls():
                 what = f"Rows with no {name}, taken as after the log and before the rows to score"
                 parsed.notes.add(what, parsed.lines.filter(rows[name].is_null() & ~unusable))
                 rows = rows.with_columns(rows[name].fill_null(_just_before(rows, scored, name, latest)))
         rows, ids = (frame.filter(~unusable) if unusable.any() else frame for frame in (rows, parsed.ids))
-        return Rows(rows, ids, [f"In the history: {note}" for note in self._notes(parsed, rows, catalog)])
+        return Rows(rows, ids, list(self._notes(parsed, rows, catalog)))
 
     def _notes(self, parsed: Parsed, rows: pl.DataFrame, catalog: Catalog) -> Iterator[str]:
         if parsed.unused:

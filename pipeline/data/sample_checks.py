@@ -59,6 +59,9 @@ class Sample:
         roles = self.roles if settings.wide else layout.tables["answers"]
         return replace(self, loader=replace(self.loader, layout=layout), settings=settings, roles=roles)
 
+    def questions(self) -> int:
+        return self._column("question").n_unique()
+
     def corrections(self) -> Choices:
         """The columns to use instead, or to set aside, where the cells belie a header that was only guessed."""
         guessed = [

@@ -12,7 +12,10 @@ from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
 
 _MOST = 8
-_ID = r"(ids?|code|key|uuid|school|teacher|district|campus|cohort|course|section|template|unit|part|type|lesson|module|original)$"
+_ID = (
+    r"(ids?|code|key|uuid|school|teacher|district|campus|cohort|course|section|template|unit|part|type|lesson|module"
+    r"|original)$"
+)
 _EFFORT = r"\b(time|duration|ms|secs?|seconds|latency|rt|elapsed|hints?|attempts?|tries|retries|clicks)\b"
 # Names of what may be worked out from later answers.
 _SUMMARY = r"\b(next|final|total|avg|ave|average|mean|overall|predicted|future|cum|cumulative|post|rate|end|stamp)\b"

@@ -58,6 +58,7 @@ class Survey:
         rows: About how many answers it will have.
         students: How many students, if they were counted.
         times: How many different times the answers have, if they were counted.
+        questions: How many questions were answered: in a large log, within its first rows. None if not counted.
         keys: Each declared key, and `question`, `student` or `quiz` if it is constant within that, or else None.
         features: The declared numbers that are known before the answer.
         signals: The declared numbers that are known only after it.
@@ -76,6 +77,7 @@ class Survey:
     signals: tuple[str, ...] = ()
     text: bool = False
     times: int = 0
+    questions: int | None = None
 
     def split(self) -> dict[str, object]:
         """The `by` and shares that this log can take. `by` is left out where the protocol's default will do."""
@@ -105,13 +107,19 @@ def survey_of(found: Findings, paths: Sequence[str] = ()) -> Survey:
     sized = Survey(header, "", found.protocol, frozenset(layout.columns), layout.calendar, found.rows, found.students)
     keys = {key: found.scopes.get(key) for key in layout.keys}
     return replace(
-        sized, keys=keys, features=layout.features, signals=layout.signals, text=layout.text, times=found.times
+        sized,
+        keys=keys,
+        features=layout.features,
+        signals=layout.signals,
+        text=layout.text,
+        times=found.times,
+        questions=found.questions,
     )
 
 
 def _simulated(request: InitRequest, sources: Sources, settings: DataSettings, answers: int) -> Survey:
     protocol = request.protocol or "completion"
-    headers = read_headers(sources.tables, settings, simulated=True)
+    headers = read_headers(sources.tables, settings, simulated={})
     columns = map_columns(headers, settings, forecast=False, demographics=True).columns
     lines = [
         "needs: [simulate]  # simulated data; for your own, see `chalkboost init --help`",

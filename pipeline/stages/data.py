@@ -127,12 +127,21 @@ def _survey(project: Project) -> _Survey:
     for path in sources.consulted():
         project.watch(path)
     with _pointing_at(stage, "columns"):
-        headers = read_headers(sources.tables, stage.params, simulated=bool(simulations))
+        headers = read_headers(sources.tables, stage.params, simulated=_extras(project, simulations))
         forecast = project.protocol == "forecast"
         layout = map_columns(headers, stage.params, forecast=forecast, demographics=project.demographics)
     found = _Survey(project, sources, layout, "".join(simulations))
     _latest[:] = [found]
     return found
+
+
+def _extras(project: Project, simulations: list[str]) -> dict[str, list[str]] | None:
+    if not simulations:
+        return None
+    from pipeline.data.simulate.extras import extra_headers
+
+    params = project.stages[simulations[0]].params
+    return extra_headers(signals=params.signals, text=params.text)
 
 
 @contextmanager
