@@ -60,7 +60,7 @@ class ColumnMap:
 def read_headers(
     sources: Mapping[str, Origin], reading: Reading, *, simulated: Mapping[str, list[str]] | None = None
 ) -> dict[str, Header]:
-    """`simulated` has the extra headers of a simulation, whose tables stand in for those not given and may not exist."""
+    """`simulated` has the extra headers of a simulation, whose tables stand in for any that are not given."""
     made = {} if simulated is None else HEADERS
     extra = simulated or {}
     planned = {table: Header([*names, *extra.get(table, ())], [], "text") for table, names in made.items()}
