@@ -7,7 +7,6 @@ from cyclopts import run
 
 from pipeline.bandits import Recipe, World, replay, weighting
 from pipeline.bandits.estimates import Outcome
-from pipeline.bandits.policy import as_signs
 from pipeline.bandits.worlds import SimulatedClass
 from pipeline.compiled import Array
 
@@ -23,8 +22,7 @@ def true_replay_gain(recipe: Recipe, world: World, simulated: SimulatedClass, rn
         actions = policy.pick(runs, contexts[rows], (world.students - turn - 1) / world.actions)
         gain += (simulated.credit[rows, actions] - simulated.credit[rows].mean(axis=1)).mean() / world.students
         kept = rng.random(FRESH_CLASSES) < 1 / world.actions
-        signs = as_signs(simulated.answers[rows, actions][kept], world.problem)
-        policy.learn(runs[kept], contexts[rows[kept]], actions[kept], signs)
+        policy.learn(runs[kept], contexts[rows[kept]], actions[kept], simulated.answers[rows, actions][kept])
     return gain
 
 

@@ -25,6 +25,7 @@ class Wald:
     value: float
     error: float
     students: float = np.inf
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
     def of_mean(cls, values: Array, students: float | None = None) -> "Wald":
@@ -38,21 +39,28 @@ class Wald:
         value = top.sum() / bottom.sum()
         return cls(float(value), float(np.linalg.norm(top - value * bottom) / bottom.sum()))
 
-    def margin(self, comparisons: int = 1) -> float:
+    def within(self, low: float, high: float) -> "Wald":
+        """The same, for a quantity that cannot pass these limits."""
+        return Wald(float(np.clip(self.value, low, high)), self.error, self.students, (low, high))
+
+    def margin(self, comparisons: float = 1) -> float:
         """Half the 95% interval, widened so that it holds for `comparisons` estimates at once."""
         return self.error * float(stdtrit(max(self.students - 1, 1), 1 - 0.025 / comparisons))
 
-    def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        return self.value - self.margin(comparisons), self.value + self.margin(comparisons)
+    def interval(self, comparisons: float = 1) -> tuple[float, float]:
+        margin = self.margin(comparisons)
+        return max(self.value - margin, self.limits[0]), min(self.value + margin, self.limits[1])
 
-    def as_json(self) -> dict[str, float | None]:
+    def as_json(self, comparisons: float = 1) -> dict[str, float | None]:
         """NaN, which means too few students, becomes None."""
-        numbers = vars(self) | dict(zip(("low", "high"), self.interval(), strict=True))
+        low, high = self.interval(comparisons)
+        numbers = {"value": self.value, "low": low, "high": high, "error": self.error, "students": self.students}
         return {name: number if np.isfinite(number) else None for name, number in numbers.items()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, float | None]) -> "Wald":
-        return cls(*np.array([saved[name] for name in ("value", "error", "students")], dtype=float).tolist())
+        value, error, students = np.array([saved[name] for name in ("value", "error", "students")], dtype=float)
+        return cls(float(value), float(error), float(students))
 
 
 def mean_and_error(values: Array, student: Array) -> tuple[float, float]:

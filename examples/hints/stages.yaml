@@ -22,10 +22,3 @@ stages:
       - student_prior_average_attempt_count
   bandit:
     needs: [log]
-    policies: # the paper's policies are given the intercept that they lack
-      default:
-      a_club: {intercept: true}
-      cpt: {intercept: true}
-      u_cpt: {intercept: true}
-      kg: {intercept: true}
-      random:

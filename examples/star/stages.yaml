@@ -6,17 +6,9 @@ stages:
   log:
     kind: bandit_log
     path: STAR.csv
-    action: stark # rows with no stark or no mathk are left out
+    action: stark # rows with no stark are left out
     outcomes: [mathk]
-    above: median
     estimate_within: [schoolidk] # the chances were not logged and were not equal, so replay is refused
     contexts: [gender, birth, lunchk, schoolk]
   bandit:
     needs: [log]
-    policies: # the paper's policies are given the intercept that they lack
-      default:
-      a_club: {intercept: true}
-      cpt: {intercept: true}
-      u_cpt: {intercept: true}
-      kg: {intercept: true}
-      random:

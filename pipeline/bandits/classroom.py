@@ -7,21 +7,19 @@ loaded, in whatever order, and can be corrected.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pipeline.bandits.columns import Feature
 from pipeline.bandits.policies import Recipe
 from pipeline.bandits.policy import AnyPolicy, Contexts, Problem
-from pipeline.bandits.trial import Trial
 from pipeline.config.params import first_fault
 from pipeline.errors import UserError, nearest
 from pipeline.files import replacing
 
-VERSION = 1
+VERSION: Literal[2] = 2
 
 
 class _Saved(BaseModel):
@@ -37,7 +35,7 @@ class Decision(_Saved):
     covariance: list[list[float]] | None
     action: str
     probability: float = Field(gt=0, lt=1)
-    answers: list[Literal[0, 1] | None]
+    answers: list[Annotated[float, Field(ge=0, le=1)] | None]
 
     @property
     def answered(self) -> bool:
@@ -45,11 +43,15 @@ class Decision(_Saved):
 
 
 class Classroom(_Saved):
-    """`questions` maps each follow-up question to its credit. `floor` is the least chance that any action has."""
+    """`questions` maps each follow-up question to its credit. `floor` is the least chance that any action has.
 
-    version: Literal[1]
+    `out_of` has the full marks of the questions whose results are given as scores. Answers are kept as shares of them.
+    """
+
+    version: Literal[1, 2]
     actions: list[str]
     questions: dict[str, float]
+    out_of: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     features: list[Feature]
     policy: str
     params: dict[str, bool | float | str | None]
@@ -64,6 +66,8 @@ class Classroom(_Saved):
             raise ValueError("an action is named twice")
         if not 0 < self.floor <= 1 / self.problem.actions:
             raise ValueError(f"the floor must be above 0 and at most 1/{len(self.actions)}")
+        for name in self.out_of.keys() - self.questions.keys():
+            raise ValueError(f"'{name}' has full marks but is not a question. {nearest(name, self.questions)}")
         shape = len(self.features), len(self.questions)
         for each in self.decisions:
             if each.action not in self.actions or (len(each.context), len(each.answers)) != shape:
@@ -117,24 +121,8 @@ class Classroom(_Saved):
             self.decisions.append(made[students[at]])
         return [made[student] for student in students]
 
-    def trial(self, round: str | None = None) -> Trial:
-        """The log of one round, or of each student's first decision: a student counts once."""
-        if round is not None:
-            self.check_round(round)
-        first = {each.student: each for each in reversed(self.decisions)} if round is None else self.of_round(round)
-        if not (made := [each for each in first.values() if each.answered]):
-            raise UserError("There are no results to evaluate yet. Load them with `chalkboost bandit update`.")
-        exact = np.zeros((len(self.features), len(self.features)))
-        return Trial.of(
-            Contexts.of([each.context for each in made], np.array([each.covariance or exact for each in made])),
-            [self.actions.index(each.action) for each in made],
-            np.array([each.answers for each in made], dtype=float),
-            [each.probability for each in made],
-            credit=self.problem.credit,
-            names=self.actions,
-        )
-
     def save(self, path: Path) -> None:
+        self.version = VERSION
         with replacing(path) as aside:
             aside.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
@@ -145,7 +133,9 @@ def load_classroom(path: Path) -> Classroom:
     except ValidationError as error:
         for fault in error.errors():
             if (fault["loc"], fault["type"]) == (("version",), "literal_error"):
-                raise UserError(f"{path} is in format {fault['input']!r}, and this release reads {VERSION}.") from None
+                raise UserError(
+                    f"{path} is in format {fault['input']!r}, and this release reads up to {VERSION}."
+                ) from None
         raise UserError(f"{path} is not a class file, or is damaged: {first_fault(error)}") from None
 
 

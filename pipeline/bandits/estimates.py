@@ -1,9 +1,11 @@
 """What an offline evaluation returns."""
 
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from pipeline.intervals import Wald
 
+Json: TypeAlias = dict[str, Any]
 CURVE_POINTS = 15
 
 

@@ -1,28 +1,26 @@
 """Every estimate that a log supports, and what they say together. Results are the JSON of outputs/bandit.json."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
 from pipeline.bandits import weighting
+from pipeline.bandits.estimates import Json
 from pipeline.bandits.policies import Recipe
-from pipeline.bandits.replays import replay, require_uniform
+from pipeline.bandits.replays import replay, require_replayable, why_not_replayable
 from pipeline.bandits.trial import Trial
+from pipeline.bandits.verdict import judge
 from pipeline.config.params import Settings
-from pipeline.intervals import Wald
+from pipeline.intervals import Wald, mean_and_error
 
-Json: TypeAlias = dict[str, Any]
-
-VERSION = 1
+VERSION = 2
 AUTO_REPLAY_UP_TO = 2000
 FEW_STUDENTS = 10
-METHODS = {"replay": "replay", "ips": "inverse propensity", "doubly_robust": "doubly robust"}
-_JUDGED_BY = ("replay", "doubly_robust")
 _SOURCE_NOTES = {
     "uniform": "Probabilities were not logged: all actions are stated to have been equally likely.",
-    "estimated": "Probabilities are ESTIMATED from the actions' shares. That is sound only if actions were "
-    "random within each group.",
+    "estimated": "Probabilities are ESTIMATED from the actions' shares. That is sound only if, within each group, "
+    "nothing but the recorded contexts bore on who got which action.",
 }
 
 
@@ -40,12 +38,12 @@ class EvaluationSettings(Settings):
 
 def why_no_replay(trial: Trial, settings: EvaluationSettings) -> str | None:
     if settings.replay is True:
-        require_uniform(trial)
+        require_replayable(trial)
     elif settings.replay is False:
         return "Replay is switched off."
-    elif reason := trial.why_not_uniform():
-        return f"Replay is refused: it needs uniformly random actions, but {reason}."
-    elif len(trial) > AUTO_REPLAY_UP_TO:
+    elif reason := why_not_replayable(trial):
+        return f"Replay is refused: it {reason}."
+    elif len(trial.answered) > AUTO_REPLAY_UP_TO:
         return f"Replay is slow past {AUTO_REPLAY_UP_TO:,} students. Set `replay: true` to run it."
     return None
 
@@ -61,92 +59,29 @@ def evaluate(trial: Trial, recipe: Recipe, settings: EvaluationSettings) -> Json
 
 
 def conclude(trial: Trial, policies: Mapping[str, Json], settings: EvaluationSettings, notes: list[str]) -> Json:
-    """The policies' estimates, beside those of giving everyone one action, and the verdict."""
+    """The verdict, and the policies' estimates beside those of giving everyone one action."""
+    weighting.require_probabilities(trial)
+    seen, verdict = trial.answered, judge(trial, policies)
     fixed = {
-        name: weighting.weigh(trial, weighting.always(trial, at), settings.seed).as_json()
+        name: weighting.weigh(seen, weighting.always(seen, at), settings.seed).as_json()
         for at, name in enumerate(trial.actions)
     }
-    better, worse = _told_from_random(policies)
     cautions = [why_no_replay(trial, settings), _SOURCE_NOTES.get(trial.source)]
-    if trial.source == "logged" and (odd := trial.misweighted()):
-        cautions.append(
-            f"The logged probabilities do not fit how often {', '.join(odd)} was given, so estimates are unreliable. "
-            "The column must hold the chance of the action in its own row."
-        )
     if thin := [name for name, each in policies.items() if each["effective_sample_size"] < FEW_STUDENTS]:
         cautions.append(f"The weighted estimates of {', '.join(thin)} rest on under {FEW_STUDENTS} effective students.")
+    if seen.students < len(seen):
+        cautions.append(f"{len(seen):,} results of {seen.students:,} students are pooled. Intervals are by student.")
     return {
         "version": VERSION,
         "simulated": False,
-        "verdict": _verdict(better, worse, len(trial)),
-        "better_than_random": better,
-        "worse_than_random": worse,
-        "students": len(trial),
+        **verdict,
+        "notes": [*notes, *verdict["notes"], *filter(None, cautions)],
+        "students": seen.students,
         "questions": len(trial.credit),
-        "actions": {name: int((trial.action == at).sum()) for at, name in enumerate(trial.actions)},
+        "scale": trial.scale,
+        "actions": {name: int((seen.action == at).sum()) for at, name in enumerate(trial.actions)},
         "probabilities": trial.source,
-        "logged_credit": Wald.of_mean(trial.reward).as_json(),
-        "notes": [*notes, *filter(None, cautions)],
+        "logged_credit": Wald(*mean_and_error(seen.reward, seen.student), seen.students).within(0, 1).as_json(),
         "policies": dict(policies),
         "always": {name: {key: value for key, value in each.items() if key != "curve"} for name, each in fixed.items()},
     }
-
-
-def rows(results: Mapping[str, Json], method: str, prefix: str = "") -> list[Json]:
-    """One method's estimates as a table for people."""
-    table = []
-    for name, each in results.items():
-        if estimates := each.get(method):
-            size = estimates["matched"] if method == "replay" else each["effective_sample_size"]
-            table.append(
-                {
-                    "policy": prefix + name,
-                    "credit (95% interval)": with_interval(estimates["credit"]),
-                    "gain over random (95% interval)": with_interval(estimates["gain"], "+"),
-                    "matched students" if method == "replay" else "effective sample size": round(size),
-                }
-            )
-    return table
-
-
-def weighted_rows(report: Json, method: str) -> list[Json]:
-    return rows(report["policies"], method) + rows(report["always"], method, "always ")
-
-
-def summary_rows(report: Json) -> list[Json]:
-    """The doubly robust table, with replay's gain and the true regret where there are any."""
-    replayed = {row["policy"]: row["gain over random (95% interval)"] for row in rows(report["policies"], "replay")}
-    extra = {"gain by replay": replayed, "regret (simulated)": report.get("regret")}
-    return [
-        row | {title: values.get(row["policy"]) for title, values in extra.items() if values}
-        for row in weighted_rows(report, "doubly_robust")
-    ]
-
-
-def with_interval(estimate: Json, sign: str = "") -> str:
-    if estimate["low"] is None:
-        return "too few students"
-    value, low, high = (f"{estimate[key]:{sign}z.3f}" for key in ("value", "low", "high"))
-    return f"{value} ({low} to {high})"
-
-
-def _told_from_random(policies: Mapping[str, Json]) -> tuple[list[str], list[str]]:
-    gains = [
-        (name, Wald.from_json(each[method]["gain"]))
-        for name, each in policies.items()
-        for method in _JUDGED_BY
-        if each[method] and name != "random"
-    ]
-    bounds = [(name, *gain.interval(comparisons=len(gains))) for name, gain in gains]
-    better = dict.fromkeys(name for name, low, _ in bounds if low > 1e-9)
-    return list(better), list(dict.fromkeys(name for name, _, high in bounds if high < -1e-9))
-
-
-def _verdict(better: list[str], worse: list[str], students: int) -> str:
-    basis = f"on these {students:,} students, at 95% confidence across all the comparisons made"
-    found = [
-        f"{word} than random {basis}: {', '.join(names)}."
-        for word, names in (("Better", better), ("Worse", worse))
-        if names
-    ]
-    return " ".join(found) or f"No policy can be told from random {basis}."

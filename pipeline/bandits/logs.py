@@ -1,4 +1,4 @@
-"""Reading a trial's log from the user's table, which has one row for each student."""
+"""Reading a trial's log from the user's table, which has a row for each action given."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ import polars as pl
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 
 from pipeline.bandits.columns import STUDENT, describe_gaps, fit_features, read_contexts, student_ids
+from pipeline.bandits.outcomes import Scale, find_scale, shares
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.config.params import Settings, as_list
@@ -30,19 +31,25 @@ class LogColumns(Settings):
     action: str
     """The action that each student was given. Rows without one are left out."""
     outcomes: Headers = Field(min_length=1)
-    """A column for each follow-up question, right or wrong. Rows with none filled are left out."""
+    """A column for each follow-up question, right or wrong, partial credit, or a score."""
+    scale: Scale | dict[str, Scale] = Field(default_factory=dict)
+    """The lowest and highest possible score, as [0, 100], for all outcomes or for each. By default, those found."""
     above: Literal["median"] | FiniteFloat | None = None
-    """For outcomes that are scores: those above this count as right."""
+    """Split scores into pass and fail: those above this count as right."""
     credit: dict[str, Annotated[FiniteFloat, Field(gt=0)]] = Field(default_factory=dict)
     """The full credit of any outcome that is not worth 1."""
     contexts: Headers = Field(default_factory=list)
     """Columns of what was known before the action was given: numbers or categories."""
+    balance: Headers = Field(default_factory=list)
+    """Further columns that may have been known beforehand. The verdict must hold with and without allowing for them."""
     probability: str | None = None
     """The column with the chance of the action that was given, or `uniform` if all were equally likely."""
     estimate_within: Headers | None = None
     """In place of `probability`: estimate it as each action's share within these columns' groups. [] is one group."""
     student: str | None = None
     """The students' ids. By default a usual header is looked for, and without one each row is a student."""
+    round: str | None = None
+    """The column that tells a student's rounds apart. Actions are compared within each round."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, if the cells cannot tell."""
 
@@ -53,10 +60,10 @@ class LogColumns(Settings):
                 "Say how actions were assigned, in one way: `probability: COLUMN`, `probability: uniform`, or "
                 "`estimate_within: [COLUMNS]` to estimate it. No policy can be evaluated without that"
             )
-        for name in self.credit.keys() - set(self.outcomes):
-            raise ValueError(f"'{name}' has a credit but is not in `outcomes`. {nearest(name, self.outcomes)}")
+        for name in {*self.credit, *(self.scale if isinstance(self.scale, dict) else ())} - set(self.outcomes):
+            raise ValueError(f"'{name}' has a credit or scale but is not in `outcomes`. {nearest(name, self.outcomes)}")
         later = {simplify(name) for name in (self.action, *self.outcomes)}
-        for name in (*self.contexts, *(self.estimate_within or ())):
+        for name in (*self.contexts, *self.balance, *(self.estimate_within or ())):
             if simplify(name) in later:
                 raise ValueError(f"'{name}' is the action or an outcome, so it was not known beforehand")
         return self
@@ -64,9 +71,12 @@ class LogColumns(Settings):
 
 def read_trial(path: Path, columns: LogColumns, measured: Sequence[pl.DataFrame] = ()) -> tuple[Trial, list[str]]:
     """The trial, and sentences on what was left out or assumed. `measured` are context tables to join by student."""
-    cells, notes = _usable_rows(
-        Cells(read_table(path, [columns.action, *columns.outcomes]), path, columns.decimal), columns
-    )
+    cells = Cells(read_table(path, [columns.action, *columns.outcomes]), path, columns.decimal)
+    return trial_of(cells, columns, measured)
+
+
+def trial_of(cells: Cells, columns: LogColumns, measured: Sequence[pl.DataFrame] = ()) -> tuple[Trial, list[str]]:
+    cells, notes = _usable_rows(cells, columns)
     names = list(columns.contexts)
     for table in measured:
         cells, note = _joined(cells, table, columns.student)
@@ -76,14 +86,24 @@ def read_trial(path: Path, columns: LogColumns, measured: Sequence[pl.DataFrame]
     if constant := sorted(set(names) - {feature.column for feature in features}):
         notes.append(f"These contexts do not vary and were left out: {', '.join(constant)}.")
     notes += describe_gaps(cells, [feature for feature in features if feature.column in columns.contexts])
-    answers = np.column_stack([_outcome(cells, name, columns.above, notes) for name in columns.outcomes])
+    answers, scales = zip(*(_outcome(cells, name, columns, notes) for name in columns.outcomes), strict=True)
     trial = Trial.of(
         read_contexts(cells, features),
         _actions(cells, columns.action),
-        answers,
+        np.column_stack(answers),
         _probability(cells, columns.probability),
-        within=_strata(cells, columns.estimate_within),
+        within=None if columns.estimate_within is None else _strata(cells, columns.estimate_within),
         credit=[columns.credit.get(name, 1.0) for name in columns.outcomes],
+        student=student_ids(cells, columns.student).rank("dense") if _has_students(cells, columns) else None,
+        round=_strata(cells, [columns.round] if columns.round else []),
+    )
+    unlisted = fit_features(cells, columns.balance)
+    trial = replace(
+        trial,
+        unlisted=read_contexts(cells, unlisted).mean,
+        columns=tuple(feature.name for feature in (*features, *unlisted)),
+        heading=columns.action,
+        scale=scales[0] if len(set(scales)) == 1 else (0, 1),
     )
     if short := int((~trial.possible).any(axis=1).sum()):
         notes.append(f"{short:,} students are in groups that lack an action. Policies choose among the rest for them.")
@@ -103,10 +123,19 @@ def _usable_rows(cells: Cells, columns: LogColumns) -> tuple[Cells, list[str]]:
     cells = keep(
         cells.ids(columns.action, optional=True).is_not_null() | _named_none(cells, columns), "without an action"
     )
-    if columns.student or cells.has(STUDENT[:-1]):
-        cells = keep(student_ids(cells, columns.student).is_first_distinct(), "that repeat an earlier row's student")
     filled = pl.DataFrame({name: cells.scores(name).is_not_null() for name in columns.outcomes})
-    return keep(filled.select(pl.any_horizontal(pl.all())).to_series(), "without an outcome"), notes
+    rounds = _strata(cells, [columns.round] if columns.round else [])
+    begun = pl.Series(np.isin(rounds, rounds[filled.to_numpy().any(axis=1)]))
+    cells = keep(begun, "in rounds that have no outcomes yet" if begun.any() else "without an outcome")
+    if columns.round and _has_students(cells, columns):
+        pairs = pl.DataFrame({"student": student_ids(cells, columns.student), "round": cells.ids(columns.round)})
+        first = pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        cells = keep(first, "that repeat an earlier row's student and round")
+    return cells, notes
+
+
+def _has_students(cells: Cells, columns: LogColumns) -> bool:
+    return bool(columns.student) or cells.has(STUDENT[:-1])
 
 
 def _named_none(cells: Cells, columns: LogColumns) -> pl.Series:
@@ -137,17 +166,20 @@ def _actions(cells: Cells, column: str) -> Array:
     return np.array(names.to_list())
 
 
-def _outcome(cells: Cells, column: str, above: str | float | None, notes: list[str]) -> Array:
-    scores = cells.scores(column)
-    if above is None:
-        remedy = "If the outcomes are scores, set `above` to a number or to median."
-        cells.refuse(column, (scores != 0) & (scores != 1), "is neither right (1) nor wrong (0)", remedy)
-        return scores.to_numpy()
-    mark = scores.median() if above == "median" else above
-    if not isinstance(mark, float):
-        raise UserError(f"{cells.source}: column '{column}' is empty, so it has no median.")
-    notes.append(f"'{column}' counts as right above {mark:g}.")
-    return (scores > mark).cast(pl.Float64).to_numpy()
+def _outcome(cells: Cells, column: str, columns: LogColumns, notes: list[str]) -> tuple[Array, Scale]:
+    if columns.above is not None:
+        scores = cells.scores(column)
+        mark = scores.median() if columns.above == "median" else columns.above
+        if not isinstance(mark, float):
+            raise UserError(f"{cells.source}: column '{column}' is empty, so it has no median.")
+        notes.append(f"'{column}' counts as right above {mark:g}.")
+        return (scores > mark).cast(pl.Float64).to_numpy(), (0, 1)
+    stated = columns.scale.get(column) if isinstance(columns.scale, dict) else columns.scale
+    scale = stated or find_scale(cells, column, columns.credit.get(column, 1))
+    if not stated and scale != (0, 1):
+        notes.append(f"'{column}' is read as a score from {scale[0]:g} to {scale[1]:g}. `scale` sets other limits.")
+    remedy = "If it stands for no result, empty the cell. If it is a score, set `scale` to the lowest and highest."
+    return shares(cells, column, scale, remedy).to_numpy(), scale
 
 
 def _probability(cells: Cells, column: str | None) -> Array | Literal["uniform"] | None:
@@ -161,8 +193,6 @@ def _probability(cells: Cells, column: str | None) -> Array | Literal["uniform"]
     return values.to_numpy()
 
 
-def _strata(cells: Cells, columns: Sequence[str] | None) -> Array | None:
-    if columns is None:
-        return None
+def _strata(cells: Cells, columns: Sequence[str]) -> Array:
     groups = [cells.ids(name).rank("dense").fill_null(0).to_numpy() for name in columns]
     return np.unique(np.column_stack([np.zeros(len(cells.frame)), *groups]), axis=0, return_inverse=True)[1].ravel()

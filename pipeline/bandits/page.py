@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.bandits.evaluation import METHODS, Json, rows, weighted_rows, with_interval
+from pipeline.bandits.estimates import Json
+from pipeline.bandits.tables import action_rows, policy_rows, weighted_rows, with_interval
 from pipeline.compiled import Array
 from pipeline.pages.charts import GREY, Plot, Series, plot
 from pipeline.pages.html import write_page
+
+_METHODS = {"replay": "replay", "ips": "inverse propensity", "doubly_robust": "doubly robust"}
+_PAIRS_SHOWN = 15
 
 
 def write_report(path: Path, report: Json) -> None:
@@ -23,13 +27,42 @@ def write_report(path: Path, report: Json) -> None:
         "bandit.html",
         report=report,
         logged=with_interval(report["logged_credit"]),
+        actions=action_rows(report),
+        credits=_credits(report["by_action"]),
+        differences=_differences(report["differences"][:_PAIRS_SHOWN]),
+        balance=_balance(report["balance"]),
         curve=_curves(replayed or {name: each["curve"] for name, each in policies.items()}),
         gains=_gains(policies),
-        replay=rows(policies, "replay"),
+        replay=policy_rows(policies, "replay"),
         doubly_robust=weighted_rows(report, "doubly_robust"),
         ips=weighted_rows(report, "ips"),
         regret=regret,
     )
+
+
+def _credits(actions: Mapping[str, Json]) -> Plot:
+    value, low, high = _columns([each["credit"] for each in actions.values()], "value", "low", "high")
+    series = Series("", range(len(actions)), value, low, high, "points")
+    return plot([series], y_label="Credit, with 95% interval", names=list(actions))
+
+
+def _differences(pairs: list[Json]) -> list[Json]:
+    return [
+        {"action": pair["first"], "against": pair["second"], "lead in credit": with_interval(pair, "+")}
+        | {"clear": "yes" if pair["clear"] else "no"}
+        for pair in pairs
+    ]
+
+
+def _balance(contexts: list[Json]) -> list[Json]:
+    return [
+        {
+            "context": each["context"],
+            "largest gap": f"{each['gap']:.2f}",
+            "beyond chance": "YES" if each["beyond_chance"] else "no",
+        }
+        for each in sorted(contexts, key=lambda each: -each["gap"])
+    ]
 
 
 def _curves(curves: Mapping[str, list[Json]]) -> Plot:
@@ -45,10 +78,11 @@ def _curves(curves: Mapping[str, list[Json]]) -> Plot:
 
 def _gains(policies: Mapping[str, Json]) -> Plot:
     names, series = [name for name in policies if name != "random"], []
-    for offset, (method, label) in enumerate(METHODS.items(), -1):
+    for offset, (method, label) in enumerate(_METHODS.items(), -1):
         if gains := [policies[name][method]["gain"] for name in names if policies[name][method]]:
             value, low, high = _columns(gains, "value", "low", "high")
             series.append(Series(label, np.arange(len(names)) + offset / 4, value, low, high, "points"))
+    series.append(Series("", (-0.5, len(names) - 0.5), 0, style="dashed", colour=GREY))
     return plot(series, y_label="Gain in credit over random, with 95% interval", names=names)
 
 

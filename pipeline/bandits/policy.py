@@ -1,7 +1,7 @@
 """What every policy is: something that scores actions for a student and learns from the follow-up answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -98,7 +98,7 @@ class Contexts:
 
 class PaperParams(Settings):
     intercept: bool = False
-    """Append a constant to the context. The paper has none, so it cannot learn that an action suits everyone."""
+    """Append a constant to the context. The paper has none. For a real log or class, it is on by default."""
 
 
 class GaussianParams(PaperParams):
@@ -135,8 +135,8 @@ class Policy(ABC, Generic[P]):
         """Score each action for student `i` with copy `runs[i]`; the highest is played. `left` students follow."""
 
     @abstractmethod
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
-        """Teach copy `runs[i]` student `i`'s answers: 1 if right, -1 if wrong, 0 if missing. No copy is named twice."""
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
+        """Teach copy `runs[i]` student `i`'s answers: from 0 (wrong) to 1 (right), or NaN. No copy is named twice."""
 
     def choose(self, context: ArrayLike, covariance: ArrayLike | None = None) -> int:
         """The index of the action for one student."""
@@ -158,11 +158,11 @@ class Policy(ABC, Generic[P]):
         answers: Sequence[float | None] | Array,
         covariance: ArrayLike | None = None,
     ) -> None:
-        """Learn from one student's follow-up answers: 1, 0, or None or NaN where there is none."""
+        """Learn from one student's follow-up answers: 1, 0, a share of full marks, or None or NaN for a blank."""
         if action not in range(self.problem.actions):
             raise UserError(f"The action must be an index from 0 to {self.problem.actions - 1}, not {action!r}.")
-        signs = as_signs(np.reshape(np.asarray(answers, dtype=float), (1, -1)), self.problem)
-        self.learn(np.zeros(1, int), self._student(context, covariance), np.array([int(action)]), signs)
+        row = checked_answers(np.reshape(np.asarray(answers, dtype=float), (1, -1)), self.problem)
+        self.learn(np.zeros(1, int), self._student(context, covariance), np.array([int(action)]), row)
         self.seen += 1
 
     def prepare(self, contexts: Contexts) -> Contexts:
@@ -196,13 +196,19 @@ class Policy(ABC, Generic[P]):
 AnyPolicy: TypeAlias = Policy[Any]
 
 
-def as_signs(answers: Array, problem: Problem) -> Array:
-    """Rows of 1, 0 and NaN as 1, -1 and 0."""
+def checked_answers(answers: Array, problem: Problem) -> Array:
     if answers.ndim != 2 or answers.shape[1] != problem.questions:
         raise UserError(f"Each student needs {problem.questions} answers, with None or NaN for a missing one.")
-    if not ((answers == 0) | (answers == 1) | np.isnan(answers)).all():
-        raise UserError("An answer must be 1, 0 or missing.")
-    return np.where(np.isnan(answers), 0.0, 2 * answers - 1)
+    if ((answers < 0) | (answers > 1)).any():
+        raise UserError("An answer must be missing, or a share of full marks from 0 to 1.")
+    return answers
+
+
+def with_partial_credit(answers: Array, of_signs: Callable[[Array], ArrayLike]) -> Array:
+    """Extend a function of right (1), wrong (-1) or missing (0): a score of 0.7 is 0.7 right and 0.3 wrong."""
+    nearer = np.where(np.isnan(answers), 0.0, np.where(answers < 0.5, -1.0, 1.0))
+    found, rest = np.asarray(of_signs(nearer)), np.nan_to_num(np.minimum(answers, 1 - answers))
+    return np.asarray(found + rest * (of_signs(-nearer) - found)) if rest.any() else found
 
 
 def _best(scores: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.bandits.estimates import CURVE_POINTS, Curve, Outcome
 from pipeline.bandits.policies import Recipe
-from pipeline.bandits.policy import AnyPolicy, as_signs
+from pipeline.bandits.policy import AnyPolicy
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.errors import UserError
@@ -27,9 +27,17 @@ class Replay(Outcome):
         return {**super().as_json(), "matched": self.matched, "shuffles": self.shuffles, "curve": self.curve.as_json()}
 
 
-def require_uniform(trial: Trial) -> None:
+def why_not_replayable(trial: Trial) -> str | None:
     if reason := trial.why_not_uniform():
-        raise UserError(f"Replay needs a log whose actions were uniformly random, but {reason}.")
+        return f"needs a log whose actions were uniformly random, but {reason}"
+    if trial.answered.why_not_uniform():
+        return "needs outcomes to be missing as often under each action"
+    return "needs one row for each student" if trial.answered.students < len(trial.answered) else None
+
+
+def require_replayable(trial: Trial) -> None:
+    if reason := why_not_replayable(trial):
+        raise UserError(f"Replay {reason}.")
 
 
 def replay(trial: Trial, recipe: Recipe, shuffles: int | None = None, resamples: int = 100, seed: int = 0) -> Replay:
@@ -38,7 +46,8 @@ def replay(trial: Trial, recipe: Recipe, shuffles: int | None = None, resamples:
     Shuffles add no evidence, so the intervals come from replaying `resamples` resamples of the students. The default
     is 2,000 shuffles up to 100 students, and falls to 200 at 1,000.
     """
-    require_uniform(trial)
+    require_replayable(trial)
+    trial = trial.answered
     shuffles = shuffles or int(np.clip(200_000 // len(trial), 200, 2000))
     if shuffles < 1 or resamples < 2:
         raise UserError("Replay needs at least 1 shuffle and 2 resamples.")
@@ -55,8 +64,8 @@ def replay(trial: Trial, recipe: Recipe, shuffles: int | None = None, resamples:
     gain = _estimate(whole, whole_redrawn, students, trial.reward.mean(), random)
     points = np.flatnonzero(totals[:, 1, :-1].any(axis=0))
     trained = [float(np.mean(np.flatnonzero(_curve_bins(trial) == point))) for point in points]
-    curve = Curve(trained, [_point(totals[..., point], redrawn[..., point], credit) for point in points])
-    return Replay(credit, gain, matched, shuffles, curve)
+    curve = Curve(trained, [_point(totals[..., point], redrawn[..., point], credit).within(0, 1) for point in points])
+    return Replay(credit.within(0, 1), gain.within(-1, 1), matched, shuffles, curve)
 
 
 def shuffled_totals(trial: Trial, recipe: Recipe, copies: Array, shuffles: int, rng: np.random.Generator) -> Array:
@@ -77,7 +86,7 @@ def play(trial: Trial, policy: AnyPolicy, orders: Array, copies: Array) -> Array
 
     A student's copies arrive together, and all are scored before any is trained on.
     """
-    contexts, signs, reward = policy.prepare(trial.contexts), as_signs(trial.answers, trial.problem), trial.reward
+    contexts, answers, reward = policy.prepare(trial.contexts), trial.answers, trial.reward
     bins, everyone = _curve_bins(trial), np.arange(policy.runs)
     totals, trained = np.zeros((policy.runs, 2, CURVE_POINTS + 1)), np.zeros(policy.runs, int)
     for turn, students in enumerate(orders.T):
@@ -93,7 +102,7 @@ def play(trial: Trial, policy: AnyPolicy, orders: Array, copies: Array) -> Array
         trained[runs] += counts[runs]
         for copy in range(counts[runs].max(initial=0)):
             runs = runs[counts[runs] > copy]
-            policy.learn(runs, contexts[students[runs]], trial.action[students[runs]], signs[students[runs]])
+            policy.learn(runs, contexts[students[runs]], trial.action[students[runs]], answers[students[runs]])
     return totals
 
 

@@ -2,16 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from pipeline.bandits.classroom import Classroom, Decision
-from pipeline.bandits.columns import STUDENT, student_ids
+from pipeline.bandits.classroom import Classroom, Decision, load_classroom
+from pipeline.bandits.columns import STUDENT, context_table, student_ids
+from pipeline.bandits.logs import LogColumns, trial_of
+from pipeline.bandits.outcomes import shares
+from pipeline.bandits.policy import Contexts
+from pipeline.bandits.trial import Trial
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells
+from pipeline.tables.headers import find_column, read_header
 from pipeline.tables.reading import LINE, read_table
+
+_LOGGED = ("context_", "cov_", "outcome_", "credit_", "max_")
+_AS_SHARES = "Partial credit is a share, as 0.5 or 50%, or a score up to what `start --out-of` said."
 
 
 def read_students(path: Path, columns: Sequence[str], student: str | None) -> tuple[Cells, list[str]]:
@@ -43,7 +53,8 @@ def record_results(
         cells.refuse("action", differs, "is not the action assigned", "Results count for the action that was assigned.")
     counts: Counter[str] = Counter()
     for at, question in enumerate(classroom.questions):
-        answers, stored = cells.results(question), pl.Series([each.answers[at] for each in decisions], dtype=pl.Int8)
+        answers = shares(cells, question, (0, classroom.out_of.get(question, 1)), _AS_SHARES)
+        stored = pl.Series([each.answers[at] for each in decisions], dtype=pl.Float64)
         if not correct:
             remedy = "If this file is the right one, pass --correct."
             cells.refuse(question, answers != stored, "differs from the answer already loaded", remedy)
@@ -77,13 +88,57 @@ def action_table(decisions: Sequence[Decision]) -> pl.DataFrame:
 
 def log_table(classroom: Classroom) -> pl.DataFrame:
     """Every decision with its scaled context and its answers, under headers that `init --preset bandit` knows."""
-    made = classroom.decisions
-    contexts = (
-        pl.Series(f"context_{feature.name}", [each.context[at] for each in made], pl.Float64)
-        for at, feature in enumerate(classroom.features)
+    made, names = classroom.decisions, [f"context_{feature.name}" for feature in classroom.features]
+    table, shape = action_table(made), (len(made), len(names), len(names))
+    spread = np.reshape([each.covariance or np.zeros(shape[1:]) for each in made], shape)
+    known = Contexts(np.reshape([each.context for each in made], shape[:2]).round(4), spread.round(4))
+    contexts = context_table(table["student"], names, known).drop("student")
+    columns = [column for column in contexts if column.name in names or (column != 0).any()]
+    for at, (question, credit) in enumerate(classroom.questions.items()):
+        top = classroom.out_of.get(question)
+        scores = [None if (share := each.answers[at]) is None else f"{share * (top or 1):.10g}" for each in made]
+        columns.append(pl.Series(f"outcome_{question}", scores, pl.String))
+        for name, value in (("credit", credit), ("max", top or 1)):
+            if value != 1:
+                columns.append(pl.Series(f"{name}_outcome_{question}", [f"{value:.10g}"] * len(made), pl.String))
+    return table.with_columns(columns)
+
+
+def class_trial(classroom: Classroom, round: str | None = None) -> tuple[Trial, list[str]]:
+    """All rounds or one. They are read from `log_table`, so a project on the exported log gets the same results."""
+    table = log_table(classroom)
+    if round is not None:
+        classroom.check_round(round)
+        table = table.filter(pl.col("round") == round)
+    if not any(each.answered for each in classroom.decisions if round in (None, each.round)):
+        raise UserError("There are no results to evaluate yet. Load them with `chalkboost bandit update`.")
+    if table["action"].n_unique() < 2:
+        raise UserError(f"Every student was given {table['action'][0]}, so there is nothing to compare.")
+    columns = LogColumns(
+        action="action",
+        probability="probability",
+        round="round",
+        outcomes=[f"outcome_{name}" for name in classroom.questions],
+        credit={f"outcome_{name}": credit for name, credit in classroom.questions.items()},
+        scale={f"outcome_{name}": (0, top) for name, top in classroom.out_of.items()},
+        contexts=[f"context_{feature.name}" for feature in classroom.features],
+        decimal=".",
     )
-    outcomes = (
-        pl.Series(f"outcome_{question}", [each.answers[at] for each in made], pl.Int8)
-        for at, question in enumerate(classroom.questions)
-    )
-    return action_table(made).with_columns(*contexts, *outcomes)
+    return trial_of(Cells(table, "The class", "."), columns)
+
+
+def refuse_replacing_input(path: Path) -> None:
+    """Rosters, results and other classes are named on other commands' lines, so they are known by what they hold."""
+    if not path.is_file():
+        return
+    held, own = None, action_table([]).columns
+    with suppress(UserError):
+        names = list(read_header(path).names)
+        written_here = names[: len(own)] == own and all(name.startswith(_LOGGED) for name in names[len(own) :])
+        if not written_here and (len(names) > 1 or find_column(names, STUDENT)):
+            held = "a table that `bandit` did not write, or has been added to"
+    with suppress(UserError):
+        load_classroom(path)
+        held = "a class"
+    if held:
+        raise UserError(f"{path} holds {held}. Give another name to -o.")

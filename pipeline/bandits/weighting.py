@@ -6,11 +6,11 @@ import numpy as np
 
 from pipeline.bandits.estimates import CURVE_POINTS, Curve, Outcome
 from pipeline.bandits.policies import Recipe
-from pipeline.bandits.policy import as_signs
+from pipeline.bandits.regression import effective_size
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.errors import UserError
-from pipeline.intervals import Wald, resampled_counts
+from pipeline.intervals import Wald, mean_and_error, resampled_counts
 
 _DRAWS = 32
 _FOLDS = 10
@@ -21,12 +21,16 @@ _STUDENTS_PER_POINT = 200
 
 @dataclass(frozen=True)
 class Weighted:
-    """`ips` is self-normalised. `effective_students` is how many equally weighted students the weights are worth."""
+    """`ips` is self-normalised. `effective_students` is how many equally weighted students the weights are worth.
+
+    `gain_over` holds the doubly robust gain over giving everyone each action.
+    """
 
     ips: Outcome
     doubly_robust: Outcome
     effective_students: float
     curve: Curve
+    gain_over: dict[str, Wald]
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -34,6 +38,7 @@ class Weighted:
             "doubly_robust": self.doubly_robust.as_json(),
             "effective_sample_size": self.effective_students,
             "curve": self.curve.as_json(),
+            "gain_over": {name: gain.as_json() for name, gain in self.gain_over.items()},
         }
 
 
@@ -53,7 +58,7 @@ def require_probabilities(trial: Trial) -> None:
 def weighted(trial: Trial, recipe: Recipe, seed: int = 0) -> Weighted:
     """Estimate the credit of a policy that chooses for each student in turn, having learned from all before them."""
     require_probabilities(trial)
-    return weigh(trial, forward_chances(trial, recipe, seed), seed)
+    return weigh(trial.answered, forward_chances(trial.answered, recipe, seed), seed)
 
 
 def forward_chances(trial: Trial, recipe: Recipe, seed: int) -> Array:
@@ -63,12 +68,13 @@ def forward_chances(trial: Trial, recipe: Recipe, seed: int) -> Array:
     from the logged action whatever it picks, so it is told that nobody is left to explore for.
     """
     policy = recipe.build(trial.problem, seed=seed)
-    contexts, signs = policy.prepare(trial.contexts), as_signs(trial.answers, trial.problem)
+    contexts, order = policy.prepare(trial.contexts), _order(trial, seed)
     chances, only = np.empty(trial.possible.shape), np.zeros(1, int)
-    for at in _order(trial, seed)[:, None]:
-        student = contexts[at]
-        chances[at] = policy.chances(student, 0, _DRAWS, trial.possible[at])
-        policy.learn(only, student, trial.action[at], signs[at])
+    for rows in np.split(order[:, None], np.flatnonzero(np.diff(trial.student[order])) + 1):
+        for at in rows:
+            chances[at] = policy.chances(contexts[at], 0, _DRAWS, trial.possible[at])
+        for at in rows:
+            policy.learn(only, contexts[at], trial.action[at], trial.answers[at])
     return chances
 
 
@@ -78,23 +84,41 @@ def always(trial: Trial, action: int) -> Array:
 
 
 def weigh(trial: Trial, chances: Array, seed: int = 0) -> Weighted:
-    """Estimate the credit of whatever gives each student these `chances` of each action."""
+    """Estimate the credit of whatever gives each row these `chances` of each action. Every row needs an outcome."""
     order = _order(trial, seed)
     modelled = _modelled_reward(trial, order)
     terms = np.stack([_terms(trial, each, modelled) for each in (chances, _at_random(trial))], axis=-1)
-    rng, flat = np.random.default_rng([seed, 1]), terms.reshape(len(trial), -1)
-    counts = (resampled_counts(len(trial), rng) if draw else np.ones(len(trial)) for draw in range(_RESAMPLES + 1))
-    weight, earned, robust = np.array([count @ flat for count in counts]).reshape(-1, 3, 2).transpose(1, 0, 2)
-    effective = _effective(terms[:, 0, 0])
-    ips = np.divide(earned, weight, out=np.full_like(earned, np.nan), where=weight > 0)
+    totals = trial.student_totals(np.column_stack([np.ones(len(trial)), terms.reshape(len(trial), -1)]))
+    rng, students = np.random.default_rng([seed, 1]), trial.students
+    counts = (resampled_counts(students, rng) if draw else np.ones(students) for draw in range(_RESAMPLES + 1))
+    sums = np.array([count @ totals for count in counts])
+    weight, earned, robust = sums[:, 1:].reshape(-1, 3, 2).transpose(1, 0, 2)
+    ips, effective = (
+        np.divide(earned, weight, out=np.full_like(earned, np.nan), where=weight > 0),
+        effective_size(totals[:, 1]),
+    )
+    gain_over = {}
+    for at, name in enumerate(trial.actions):
+        gap = terms[..., 0] - _terms(trial, always(trial, at), modelled)
+        gain_over[name] = _mean(trial, gap[:, 2], np.abs(gap[:, 0])).within(-1, 1)
+    outcomes = _outcome(ips, effective), _outcome(robust / sums[:, :1], effective)
+    return Weighted(*outcomes, effective, _curve(trial, terms[..., 0], order), gain_over)
+
+
+def _mean(trial: Trial, values: Array, weights: Array) -> Wald:
+    return Wald(*mean_and_error(values, trial.student), effective_size(trial.student_totals(weights)))
+
+
+def _curve(trial: Trial, terms: Array, order: Array) -> Curve:
     parts = np.array_split(np.arange(len(trial)), np.clip(len(trial) // _STUDENTS_PER_POINT, 3, CURVE_POINTS))
-    points = [Wald.of_mean(terms[order[part], 2, 0], _effective(terms[order[part], 0, 0])) for part in parts]
-    curve = Curve([float(part.mean()) for part in parts], points)
-    return Weighted(_outcome(ips, effective), _outcome(robust / len(trial), effective), effective, curve)
+    points = [_mean(trial[rows], terms[rows, 2], terms[rows, 0]).within(0, 1) for rows in (order[at] for at in parts)]
+    return Curve([float(part.mean()) * trial.students / len(trial) for part in parts], points)
 
 
 def _order(trial: Trial, seed: int) -> Array:
-    return np.random.default_rng([seed, 2]).permutation(len(trial))
+    """The rows, with the students shuffled and each one's rows together."""
+    place = np.argsort(np.random.default_rng([seed, 2]).permutation(trial.students))
+    return np.argsort(place[trial.student], kind="stable")
 
 
 def _at_random(trial: Trial) -> Array:
@@ -113,9 +137,10 @@ def _modelled_reward(trial: Trial, order: Array) -> Array:
     """Each student's reward under each action, by a ridge regression on other students."""
     x, reward, actions = trial.contexts.with_intercept().mean, trial.reward, len(trial.actions)
     modelled = np.empty((len(trial), actions))
-    for held in np.array_split(order, min(_FOLDS, len(trial))):
-        rest = np.setdiff1d(order, held)
-        mean = reward[rest].mean()
+    for students in np.array_split(np.array(list(dict.fromkeys(trial.student[order]))), min(_FOLDS, trial.students)):
+        held = np.isin(trial.student, students)
+        rest = np.flatnonzero(~held)
+        mean = reward[rest].mean() if len(rest) else 0.5
         common = _ridge(x[rest], reward[rest] - mean)
         residual = reward - mean - x @ common
         given = (rest[trial.action[rest] == action] for action in range(actions))
@@ -127,14 +152,10 @@ def _ridge(x: Array, y: Array) -> Array:
     return np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y)
 
 
-def _effective(weights: Array) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-
-
 def _outcome(values: Array, students: float) -> Outcome:
     """`values` has the policy's credit and random's, first on the log itself and then on each resample."""
     credit, gain = (
         Wald(float(each[0]), float(np.nanstd(each[1:], ddof=1)) if students >= 2 else np.nan, students)
         for each in (values[:, 0], values[:, 0] - values[:, 1])
     )
-    return Outcome(credit, gain)
+    return Outcome(credit.within(0, 1), gain.within(-1, 1))

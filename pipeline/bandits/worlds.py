@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from scipy.special import ndtr
 
 from pipeline.bandits.policies import Recipe
-from pipeline.bandits.policy import Contexts, Problem, Seed, as_signs
+from pipeline.bandits.policy import Contexts, Problem, Seed
 from pipeline.bandits.trial import Trial
 from pipeline.compiled import Array
 from pipeline.config.params import Settings
@@ -116,6 +116,6 @@ def regrets(recipe: Recipe, world: World, classes: int, seed: Seed = 0) -> Array
         for turn in range(world.students):
             rows = runs * world.students + turn
             actions = policy.pick(runs, contexts[rows], world.students - turn - 1)
-            policy.learn(runs, contexts[rows], actions, as_signs(simulated.answers[rows, actions], world.problem))
+            policy.learn(runs, contexts[rows], actions, simulated.answers[rows, actions])
             lost[batch, turn] = simulated.credit[rows].max(axis=1) - simulated.credit[rows, actions]
     return lost

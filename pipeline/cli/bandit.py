@@ -21,6 +21,7 @@ def start(
     *,
     actions: str,
     questions: str,
+    out_of: str = "",
     contexts: str = "",
     policy: str = "default",
     param: Repeated = (),
@@ -36,6 +37,7 @@ def start(
         roster: A table with a row for each student. It sets how contexts are scaled from now on.
         actions: The learning actions, as video,text,practice.
         questions: The columns that results will have, as q1,q2. Write q2=3 for a credit other than 1.
+        out_of: The full marks of questions whose results are scores, as essay=20.
         contexts: The roster's columns of what is known beforehand, as pretest,year.
         policy: The policy's name.
         param: One of the policy's parameters, as horizon=50. It may be repeated.
@@ -59,7 +61,8 @@ def start(
     settings = {
         "actions": names,
         "questions": {name: credit or 1 for name, credit in _pairs(_listed(questions, "--questions")).items()},
-        "params": Recipe.of(policy, _pairs(param)).params.model_dump(),
+        "out_of": _pairs(_listed(out_of, "--out-of")),
+        "params": Recipe.for_real_data(policy, _pairs(param)).params.model_dump(),
         "floor": _EXPLORED / max(len(names), 1) if floor is None else floor,
         "seed": secrets.randbits(32) if seed is None else seed,
     }
@@ -93,7 +96,7 @@ def assign(state: Path, roster: Path, /, *, output: Output, round: str = "1", st
     from pipeline.bandits.rosters import action_table, read_students
     from pipeline.pages.sheets import write_sheet
 
-    refuse_overwriting(output, state, roster)
+    _guard(output, state, roster)
     with editing(state) as classroom:
         cells, ids = read_students(roster, list({feature.column: 0 for feature in classroom.features}), student)
         before = len(classroom.decisions)
@@ -113,7 +116,7 @@ def update(
 
     Args:
         state: The class's file.
-        results: A table of students, with a column for each question: right, wrong or empty.
+        results: A table of students, with a column for each question: right, wrong, partial credit or empty.
         round: The round that the results are for. Needed once the students have been in several.
         correct: Let this file replace answers that were loaded wrongly.
         student: The header of the students' ids, if it is not a usual one.
@@ -130,25 +133,28 @@ def update(
 
 @app.command
 def evaluate(state: Path, /, *, round: str | None = None) -> None:
-    """Estimate, from the logged probabilities, whether the policy or any one action beats random choice.
+    """Say which action is better, by how much, and whether personalising adds anything.
 
     Args:
         state: The class's file.
-        round: The round to evaluate. The default is each student's first action.
+        round: The round to evaluate. By default all are pooled.
     """
-    from pipeline.bandits import evaluation
+    from pipeline.bandits import evaluation, tables
     from pipeline.bandits.classroom import load_classroom
+    from pipeline.bandits.rosters import class_trial
     from pipeline.engine.progress import plain_console
     from pipeline.planning.display import show_table
 
     classroom, console = load_classroom(state), plain_console()
-    trial, settings = classroom.trial(round), evaluation.EvaluationSettings()
-    report = evaluation.conclude(
-        trial, {classroom.policy: evaluation.evaluate(trial, classroom.recipe, settings)}, settings, []
-    )
-    console.print("Doubly robust estimates")
-    show_table(console, evaluation.summary_rows(report))
-    console.print("\n".join([*report["notes"], report["verdict"]]))
+    (trial, notes), settings = class_trial(classroom, round), evaluation.EvaluationSettings()
+    policies = {classroom.policy: evaluation.evaluate(trial, classroom.recipe, settings)}
+    report = evaluation.conclude(trial, policies, settings, notes)
+    console.print(f"{report['verdict']}\n")
+    show_table(console, tables.action_rows(report))
+    if not report["biased"]:
+        console.print("\nDoubly robust estimates")
+        show_table(console, tables.summary_rows(report))
+    console.print("\n".join(report["notes"]))
 
 
 @app.command
@@ -163,10 +169,18 @@ def log(state: Path, /, *, output: Output) -> None:
     from pipeline.bandits.rosters import log_table
     from pipeline.pages.sheets import write_sheet
 
-    refuse_overwriting(output, state)
+    _guard(output, state)
     table = log_table(load_classroom(state))
     write_sheet(table, output)
     print(f"Wrote {len(table):,} decisions to {output}.")
+
+
+def _guard(output: Path, state: Path, *inputs: Path) -> None:
+    from pipeline.bandits.rosters import refuse_replacing_input
+
+    beside = (path.with_name("stages.yaml") for path in (state, output) if path.name)
+    refuse_overwriting(output, state, *inputs, *filter(Path.is_file, beside))
+    refuse_replacing_input(output)
 
 
 def _listed(text: str, option: str) -> list[str]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from pipeline.bandits.evaluation import EvaluationSettings, conclude, evaluate, summary_rows
+from pipeline.bandits.evaluation import EvaluationSettings, conclude, evaluate
 from pipeline.bandits.policies import Recipe, policy_module, policy_names
+from pipeline.bandits.tables import summary_rows
 from pipeline.bandits.trial import Trial
 from pipeline.bandits.worlds import regrets
 from pipeline.config.params import ByName
@@ -32,12 +33,12 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     if len(logs) != 1 or project.stages[logs[0]].kind not in _LOG_KINDS:
         raise stage.error("`needs` must name one stage, of kind `bandit_log` or `bandit_simulation`.", "needs")
     settings, inputs = stage.params.model_dump(mode="json", exclude={"policies"}), {"log": logs[0]}
-    tasks = {}
+    tasks, recipe = {}, Recipe.for_real_data if project.stages[logs[0]].kind == "bandit_log" else Recipe.of
     for name, given in stage.params.policies.items():
         try:
             params = {
                 "policy": name,
-                "params": Recipe.of(name, given).params.model_dump(mode="json"),
+                "params": recipe(name, given).params.model_dump(mode="json"),
                 "settings": settings,
             }
         except UserError as error:
@@ -74,7 +75,9 @@ def report(context: Context) -> None:
         result["regret"] = {name: estimate["value"] for name, estimate in regret.items()}
     write_json(context.out / "bandit.json", result)
     write_report(context.out / "bandit.html", result)
-    title = f"Learning actions{' (simulated)' if world else ''}: doubly robust estimates"
+    title = (
+        f"Learning actions{' (simulated)' if world else ''}{'' if result['biased'] else ': doubly robust estimates'}"
+    )
     context.summarise(title, summary_rows(result), [*result["notes"], result["verdict"]])
 
 

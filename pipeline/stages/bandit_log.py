@@ -1,4 +1,4 @@
-"""A real trial's log: a row for each student, with the action given and the follow-up results."""
+"""A real trial's log: a row for each action given, with the follow-up results."""
 
 import polars as pl
 
@@ -23,7 +23,12 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
         raise stage.error("This stage can need only one stage, of kind `bandit_contexts`.", "needs")
     params, path = stage.params, project.root / stage.params.path
     project.watch(path)
-    named = [params.student, None if params.probability == "uniform" else params.probability]
+    named = [
+        *params.balance,
+        params.student,
+        params.round,
+        None if params.probability == "uniform" else params.probability,
+    ]
     try:
         read_header(
             path,

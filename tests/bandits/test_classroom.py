@@ -121,8 +121,8 @@ def test_commands_at_the_same_time_lose_no_decision(taught):
 
 def test_a_newer_or_damaged_state_is_refused(cli, taught):
     saved = state()
-    Path("class.json").write_text(json.dumps({"added": 1} | json.loads(saved) | {"version": 2}))
-    assert "is in format 2" in cli(*ASSIGN)[1]
+    Path("class.json").write_text(json.dumps({"added": 1} | json.loads(saved) | {"version": 3}))
+    assert "is in format 3" in cli(*ASSIGN)[1]
     Path("class.json").write_bytes(saved[:200])
     assert "is damaged" in cli(*ASSIGN)[1]
 

@@ -37,8 +37,8 @@ class Memoriser(Policy):
     def scores(self, runs, contexts, left):
         return self.memory[runs, contexts.mean[:, 0].astype(int)]
 
-    def learn(self, runs, contexts, actions, signs):
-        self.memory[runs, contexts.mean[:, 0].astype(int), actions] += signs[:, 0]
+    def learn(self, runs, contexts, actions, answers):
+        self.memory[runs, contexts.mean[:, 0].astype(int), actions] += 2 * answers[:, 0] - 1
 
 
 def test_replay_matches_a_plain_loop():
@@ -168,4 +168,4 @@ def test_verdict(name, better):
     trial, settings = simulated(world=name, students=400), EvaluationSettings(replay=False)
     report = conclude(trial, {"default": evaluate(trial, Recipe.of("default"), settings)}, settings, [])
     assert report["better_than_random"] == better
-    assert report["verdict"].startswith("Better than random" if better else "No policy can be told from random")
+    assert ("Better than random" if better else "No policy can be told from random") in report["verdict"]

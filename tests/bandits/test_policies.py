@@ -158,7 +158,7 @@ def test_kg_needs_a_horizon_without_a_class_size():
         (lambda policy: policy.choose([1, np.nan]), "missing or infinite"),
         (lambda policy: policy.choose([1, 2], [[1, 3], [3, 1]]), "positive semi-definite"),
         (lambda policy: policy.update([1, 2], -1, [1]), "index from 0 to 1"),
-        (lambda policy: policy.update([1, 2], 0, [0.5]), "1, 0 or missing"),
+        (lambda policy: policy.update([1, 2], 0, [1.5]), "from 0 to 1"),
         (lambda policy: policy.update([1, 2], 0, [1, 1]), "needs 1 answers"),
         (lambda policy: policy.probabilities([1, 2], floor=0.6), "floor"),
         (lambda policy: Recipe.of("ctp"), "Did you mean 'cpt'"),

@@ -60,7 +60,7 @@ def test_the_preset_without_data_reports_regret_and_caches_each_policy(cli, tmp_
     assert set(found["regret"]) == {"random", "a_club", "cpt", "u_cpt", "kg", "default"}
     assert min(found["regret"], key=found["regret"].get) == "default"
     page = (tmp_path / "outputs" / "bandit.html").read_text()
-    assert page.count("<svg") == 2
+    assert page.count("<svg") == 3
     assert "not public" in page
     again = run_project(tmp_path / "stages.yaml", [*quick, "bandit.policies.cpt.variance=2"], quiet=True)
     ran = [task["name"] for stage in again.stages for task in stage["tasks"] if task["status"] == "ran"]
@@ -95,7 +95,7 @@ def test_init_recognises_a_trials_log(cli, tmp_path):
     code, output = cli("init", tmp_path, "--preset", "bandit", "--answers", tmp_path / "log.csv")
     assert code == 0
     assert "contexts: [pretest]" in output
-    assert "Not used: [school]" in output
+    assert "balance: [school]" in output
     assert cli("run", tmp_path / "stages.yaml", "--set", "bandit.policies=[kg]")[0] == 0
     assert report(tmp_path)["probabilities"] == "estimated"
 
@@ -149,14 +149,15 @@ def test_unusable_rows_are_counted_and_credit_covers_the_answers_given(tmp_path)
     table = pl.DataFrame(rows, ["student", "arm", "outcome_1", "outcome_2"], orient="row")
     trial, notes = read(tmp_path, table, credit={"outcome_1": 3})
     assert trial.actions == ("Hint", "none")
-    assert trial.reward.tolist() == [0.75, 1, 0.25, 0]
-    assert len(notes) == 3
+    assert trial.reward.tolist() == pytest.approx([0.75, 1, 0.25, 0, 1, np.nan], nan_ok=True)
+    assert trial.student.tolist() == [0, 1, 2, 3, 0, 4]
+    assert notes == ["Left out 1 rows without an action."]
 
 
 @pytest.mark.parametrize(
     ("column", "value", "settings", "message"),
     [
-        ("outcome_1", "7", {}, "line 5.*set `above`"),
+        ("outcome_1", "7", {}, "line 5.*set `scale`"),
         ("pretest", "4o", {"contexts": ["pretest"]}, "line 5.*'4o' is not a number"),
         ("pretest", "50", {"contexts": ["user_id"]}, "at most 20 categories"),
         ("p", "0", {"probability": "p"}, "line 5.*not a probability"),

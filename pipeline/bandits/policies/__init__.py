@@ -45,6 +45,12 @@ class Recipe:
         except ValidationError as error:
             raise UserError(f"Policy '{name}': {first_fault(error, kind.Params)}") from None
 
+    @classmethod
+    def for_real_data(cls, name: str, params: Mapping[str, object] | None = None) -> "Recipe":
+        """With an intercept, unless `params` says otherwise. Without one, no action can be best for everyone."""
+        optional = "intercept" in cls.of(name, params).kind.Params.model_fields
+        return cls.of(name, {"intercept": True, **(params or {})} if optional else params)
+
     def build(self, problem: Problem, runs: int = 1, seed: Seed = 0) -> AnyPolicy:
         return self.kind(problem, self.params, runs, seed)
 

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipeline.bandits.policy import Contexts, GaussianParams, PaperParams, Policy
+from pipeline.bandits.policy import Contexts, GaussianParams, PaperParams, Policy, with_partial_credit
 from pipeline.compiled import Array
 from pipeline.latent.links import match_moments
 
@@ -43,9 +43,10 @@ class MomentMatched(Separate[G]):
     def start(self) -> None:
         self.set_prior(self.params.variance)
 
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
         mean, variance, link = self.project_played(runs, contexts.mean, actions)
-        self.move(runs, actions, link, *match_moments(mean, variance, signs))
+        shift, shrink = with_partial_credit(answers, lambda signs: match_moments(mean, variance, signs))
+        self.move(runs, actions, link, shift, shrink)
 
 
 def outer(left: Array, right: Array) -> Array:

@@ -33,7 +33,7 @@ class AClub(Separate[Params]):
         arms = (self.runs, self.problem.actions)
         self.count = np.zeros(arms, int)
         self.past_contexts = np.zeros((*arms, REFIT_UP_TO, self.size))
-        self.past_signs = np.zeros((*arms, self.problem.questions, REFIT_UP_TO), np.int8)
+        self.past_answers = np.full((*arms, self.problem.questions, REFIT_UP_TO), np.nan, np.float32)
 
     def scores(self, runs: Array, contexts: Contexts, left: float | None) -> Array:
         mean, variance = self.project(runs, contexts)
@@ -41,50 +41,51 @@ class AClub(Separate[Params]):
             variance = variance / np.maximum(self.count[runs], 1)[..., None]
         return np.asarray(expit(mean + np.sqrt(self.params.alpha * variance)) @ self.shares)
 
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
         early = self.count[runs, actions] < REFIT_UP_TO
         for rows, method in ((early, self._refit), (~early, self._absorb)):
             if rows.any():
-                method(runs[rows], contexts.mean[rows], actions[rows], signs[rows])
+                method(runs[rows], contexts.mean[rows], actions[rows], answers[rows])
         self.count[runs, actions] += 1
 
-    def _refit(self, runs: Array, x: Array, actions: Array, signs: Array) -> None:
+    def _refit(self, runs: Array, x: Array, actions: Array, answers: Array) -> None:
         place = self.count[runs, actions]
-        self.past_contexts[runs, actions, place], self.past_signs[runs, actions, :, place] = x, signs
+        self.past_contexts[runs, actions, place], self.past_answers[runs, actions, :, place] = x, answers
         used = slice(place.max() + 1)
-        past = self.past_contexts[runs, actions, used], self.past_signs[runs, actions, :, used].astype(float)
+        past = self.past_contexts[runs, actions, used], self.past_answers[runs, actions, :, used].astype(float)
         weights, fisher = _fit(self.mean[runs, actions], *past, self.params.ridge)
         self.mean[runs, actions], self.covariance[runs, actions] = weights, symmetric_inverse(fisher)
 
-    def _absorb(self, runs: Array, x: Array, actions: Array, signs: Array) -> None:
+    def _absorb(self, runs: Array, x: Array, actions: Array, answers: Array) -> None:
         """Take the fit so far as a Gaussian prior, and move to the mode given one more answer."""
         mean, variance, link = self.project_played(runs, x, actions)
-        # The mode's logit z solves z = margin + variance * expit(-z). Newton's method is monotone from the
+        answered, score = ~np.isnan(answers), np.nan_to_num(answers)
+        # The mode's logit z solves z = mean + variance * (score - expit(z)). Newton's method is monotone from the
         # point of its bracket nearest 0, where the curvature changes sign.
-        margin = signs * mean
-        z = np.clip(0, margin, margin + variance)
+        z = np.clip(0, mean + variance * (score - 1), mean + variance * score)
         for _ in range(_STEPS):
-            wrong = expit(-z)
-            information = wrong * (1 - wrong)
-            step = (z - margin - variance * wrong) / (1 + variance * information)
+            chance = expit(z)
+            surprise, information = answered * (score - chance), answered * chance * (1 - chance)
+            step = (z - mean - variance * surprise) / (1 + variance * information)
             z -= step
             if np.abs(step).max() < 1e-9:
                 break
-        self.move(runs, actions, link, signs * wrong, np.abs(signs) * information / (1 + information * variance))
+        self.move(runs, actions, link, surprise, information / (1 + information * variance))
 
 
-def _fit(weights: Array, x: Array, signs: Array, ridge: float) -> tuple[Array, Array]:
-    """Damped Newton from `weights` (runs, questions, K), on `x` (runs, past, K) and `signs` (runs, questions, past)."""
-    size, answered = x.shape[2], np.abs(signs)
+def _fit(weights: Array, x: Array, answers: Array, ridge: float) -> tuple[Array, Array]:
+    """Damped Newton from `weights` (runs, questions, K), on `x` (runs, past, K) and `answers` (..., past)."""
+    size, answered, score = x.shape[2], 1.0 - np.isnan(answers), np.nan_to_num(answers)
     squares = outer(x, x).reshape(*x.shape[:2], -1)
 
     def loss(at: Array) -> Array:
-        return np.asarray(ridge / 2 * (at**2).sum(axis=2) - log_expit(signs * (at @ x.mT)).sum(axis=2))
+        z = at @ x.mT
+        return np.asarray(ridge / 2 * (at**2).sum(axis=2) - (answered * log_expit(-z) + score * z).sum(axis=2))
 
     for _ in range(_STEPS):
-        wrong = expit(-signs * (weights @ x.mT))
-        fisher = ((answered * wrong * (1 - wrong)) @ squares).reshape(*weights.shape, size) + ridge * np.eye(size)
-        step = np.linalg.solve(fisher, (ridge * weights - (signs * wrong) @ x)[..., None])[..., 0]
+        chance = answered * expit(weights @ x.mT)
+        fisher = ((chance * (1 - chance)) @ squares).reshape(*weights.shape, size) + ridge * np.eye(size)
+        step = np.linalg.solve(fisher, (ridge * weights - (score - chance) @ x)[..., None])[..., 0]
         reach = np.abs(step @ x.mT).max()
         # A Newton step that moves no logit by more than 1 always lowers a logistic loss.
         if reach > 1:

@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtr, softmax
 
-from pipeline.bandits.policy import Contexts, Policy
+from pipeline.bandits.policy import Contexts, Policy, with_partial_credit
 from pipeline.compiled import Array, kernel
 from pipeline.config.params import Settings
 from pipeline.errors import UserError
@@ -82,21 +82,27 @@ class Default(Policy[Params]):
         _forecast(*self._belief(), runs, np.ascontiguousarray(contexts.mean), self.shares, weights, credit, variance)
         return (weights[:, None] @ credit)[:, 0], np.sqrt(np.maximum(weights[:, None] @ variance, 0))[:, 0]
 
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
+        given = ~np.isnan(answers)
         for question in range(self.problem.questions):
-            if len(rows := np.flatnonzero(signs[:, question])):
-                self._absorb(runs[rows], contexts.mean[rows], actions[rows], question, signs[rows, question, None])
-        self.taught[runs] += signs.any(axis=1)
+            if len(rows := np.flatnonzero(given[:, question])):
+                self._absorb(runs[rows], contexts.mean[rows], actions[rows], question, answers[rows, question, None])
+        self.taught[runs] += given.any(axis=1)
 
-    def _absorb(self, runs: Array, x: Array, actions: Array, question: int, signs: Array) -> None:
+    def _absorb(self, runs: Array, x: Array, actions: Array, question: int, answers: Array) -> None:
         links = np.zeros((len(runs), len(PRIORS), 3, self.shared_mean.shape[2]))
         moments = np.zeros((4, len(runs), len(PRIORS)))
         _project(*self._belief(), runs, x, actions, question, links, moments)
         own_mean, shared_mean, own_variance, shared_variance = moments
         mean, variance = own_mean + shared_mean, own_variance + shared_variance
-        explained = ndtr(signs * mean / np.sqrt(1 + variance))
-        self.evidence[runs] += np.log(explained + _FLUKE)
-        shift, shrink = np.array(match_moments(mean, variance, signs)) * (explained / (explained + _FLUKE))
+
+        def update(signs: Array) -> Array:
+            explained = ndtr(signs * mean / np.sqrt(1 + variance))
+            steps = np.array(match_moments(mean, variance, signs)) * (explained / (explained + _FLUKE))
+            return np.array([np.log(explained + _FLUKE), *steps])
+
+        evidence, shift, shrink = with_partial_credit(answers, update)
+        self.evidence[runs] += evidence
         # The same Gaussian stand-in for the answer, as the question's own weights see it when `shared` is held fixed.
         held = 1 - shrink * shared_variance
         steps = np.stack([shift, shrink, (shift + shrink * shared_mean) / held, shrink / held])

@@ -14,5 +14,5 @@ class Random(Policy[Settings]):
     def scores(self, runs: Array, contexts: Contexts, left: float | None) -> Array:
         return np.zeros((len(runs), self.problem.actions))
 
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
         """It learns nothing."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from pipeline.bandits.policies._separate import Separate, outer, symmetric_inverse
-from pipeline.bandits.policy import Contexts, GaussianParams
+from pipeline.bandits.policy import Contexts, GaussianParams, with_partial_credit
 from pipeline.compiled import Array
 from pipeline.latent.links import mills_and_curvature
 
@@ -38,16 +38,15 @@ class UncertainCpt(Separate[Params]):
         chance = chance_correct(weights.reshape(len(runs), -1, self.size), contexts)
         return np.asarray(chance.reshape(mean.shape[:3]) @ self.shares)
 
-    def learn(self, runs: Array, contexts: Contexts, actions: Array, signs: Array) -> None:
-        student, question = np.nonzero(signs)
-        pair = (runs[student], actions[student], question)
-        signed = contexts.mean[student] * signs[student, question, None]
-        answers = _Answers(self.mean[pair], self.root[pair], signed, contexts.covariance[student])
-        point = answers.mode()
-        _, exact, safe = answers.derivatives(point)
+    def learn(self, runs: Array, contexts: Contexts, actions: Array, answers: Array) -> None:
+        student, question = np.nonzero(~np.isnan(answers))
+        pair, known = (runs[student], actions[student], question), contexts[student]
+        fits = _Laplace(self.mean[pair], self.root[pair], known.mean, known.covariance, answers[student, question])
+        point = fits.mode()
+        _, exact, safe = fits.derivatives(point)
         hessian = safe if self.params.gauss_newton else _if_curved(exact, safe)
-        root = answers.root @ np.linalg.cholesky(symmetric_inverse(hessian))
-        self.mean[pair], self.root[pair], self.covariance[pair] = answers.weights(point), root, root @ root.mT
+        root = fits.root @ np.linalg.cholesky(symmetric_inverse(hessian))
+        self.mean[pair], self.root[pair], self.covariance[pair] = fits.weights(point), root, root @ root.mT
 
 
 def chance_correct(weights: Array, contexts: Contexts) -> Array:
@@ -57,19 +56,17 @@ def chance_correct(weights: Array, contexts: Contexts) -> Array:
 
 
 @dataclass(frozen=True)
-class _Answers:
-    """Separate Laplace problems, one a row, in coordinates where each prior is standard normal.
-
-    `signed` is the context's mean, negated for a wrong answer.
-    """
+class _Laplace:
+    """Separate Laplace problems, one a row, in coordinates where each prior is standard normal."""
 
     mean: Array
     root: Array
-    signed: Array
+    context: Array
     noise: Array
+    answer: Array
 
-    def __getitem__(self, rows: Array) -> "_Answers":
-        return _Answers(self.mean[rows], self.root[rows], self.signed[rows], self.noise[rows])
+    def __getitem__(self, rows: Array) -> "_Laplace":
+        return _Laplace(self.mean[rows], self.root[rows], self.context[rows], self.noise[rows], self.answer[rows])
 
     def weights(self, point: Array) -> Array:
         return np.asarray(self.mean + _times(self.root, point))
@@ -77,16 +74,17 @@ class _Answers:
     def loss(self, point: Array) -> Array:
         weights = self.weights(point)
         spread = np.sqrt(1 + _dot(weights, _times(self.noise, weights)))
-        return np.asarray(_dot(point, point) / 2 - log_ndtr(_dot(self.signed, weights) / spread))
+        z = _dot(self.context, weights) / spread
+        return np.asarray(_dot(point, point) / 2 - with_partial_credit(self.answer, lambda signs: log_ndtr(signs * z)))
 
     def derivatives(self, point: Array) -> tuple[Array, Array, Array]:
         """The loss's gradient, its Hessian, and the Gauss-Newton Hessian."""
         weights, back = self.weights(point), self.root.mT
         pull = _times(self.noise, weights)
         spread = np.sqrt(1 + _dot(weights, pull))[:, None]
-        z = _dot(self.signed, weights)[:, None] / spread
-        slope, curvature = mills_and_curvature(z)
-        along, pull = _times(back, self.signed) / spread, _times(back, pull) / spread**2
+        z = _dot(self.context, weights)[:, None] / spread
+        slope, curvature = with_partial_credit(self.answer[:, None], lambda signs: _derivatives(z, signs))
+        along, pull = _times(back, self.context) / spread, _times(back, pull) / spread**2
         rise = along - z * pull
         safe = np.eye(point.shape[1]) + outer(curvature * rise, rise)
         cross = outer(slope * (along - 1.5 * z * pull), pull)
@@ -117,6 +115,11 @@ class _Answers:
             step[rows] /= 2
             rows = rows[self[rows].loss(point[rows] - step[rows]) > limit[rows]]
         return np.asarray(point - step)
+
+
+def _derivatives(z: Array, signs: Array) -> tuple[Array, Array]:
+    slope, curvature = mills_and_curvature(signs * z)
+    return signs * slope, curvature
 
 
 def _if_curved(exact: Array, safe: Array) -> Array:
