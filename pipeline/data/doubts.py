@@ -20,7 +20,12 @@ def note_doubts(answers: pl.DataFrame, catalog: Catalog, tree: Tree, notes: Note
 
 def plain_ids(ids: pl.Series) -> pl.Series:
     """The form in which ids that differ only in case, spaces or a final full stop are equal."""
-    return ids.str.to_lowercase().str.replace_all(r"[^\S\x1f]|\.$", "")
+    return (
+        ids.str.normalize("NFKC")
+        .str.replace_all("[\u2018\u2019]", "'")
+        .str.to_lowercase()
+        .str.replace_all(r"[^\S\x1f]|\.$", "")
+    )
 
 
 def _note_unlisted(answers: pl.DataFrame, lists: list[str], tree: Tree, notes: Notes) -> None:

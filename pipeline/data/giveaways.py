@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.errors import UserError
 
 OWNERS = ("question", "student", "quiz")
-_ROWS, _BINS, _FEWEST_REPEATS = 300_000, 32, 20
+_ROWS, _BINS, _FEWEST_REPEATS, _HARDLY = 300_000, 32, 20, 0.1
 # A column gives results away if it removes this share of the log loss that the student and question leave, or if some
 # of its values all but rule out a result that would otherwise be expected this many times.
 _LOSS_REMOVED, _RULED_OUT, _EXPECTED = 0.35, 0.05, 15
@@ -28,7 +28,7 @@ def scope_of(rows: pl.DataFrame, column: pl.Series) -> str | None:
 def refuse_giveaways(rows: pl.DataFrame, names: Iterable[str]) -> None:
     """`names` are columns of the log that the user says are known before the answer."""
     rows = rows.head(_ROWS)
-    if found := [name for name in names if not scope_of(rows, rows[name]) and gives_away(rows, rows[name])]:
+    if found := [name for name in names if not _describes_owner(rows, rows[name]) and gives_away(rows, rows[name])]:
         listed, one = " and ".join(f"'{name}'" for name in found), len(found) == 1
         raise UserError(
             f"{listed} {'gives' if one else 'give'} away the result of the same row, as hints or attempts do, so the "
@@ -38,14 +38,28 @@ def refuse_giveaways(rows: pl.DataFrame, names: Iterable[str]) -> None:
         )
 
 
+def _describes_owner(rows: pl.DataFrame, column: pl.Series) -> bool:
+    """Whether it hardly varies within a question, student or quiz. However telling, it is then not about one row."""
+    value = _binned(column)
+    differ = 1 - np.square(np.bincount(value) / len(value)).sum()
+    for owner in (owner for owner in OWNERS if owner in rows):
+        pairs = (
+            pl.DataFrame({"owner": rows[owner], "value": value}).drop_nulls().sample(fraction=1, shuffle=True, seed=0)
+        )
+        changes = pairs.select(pl.col("value").diff().over("owner") != 0).to_series().drop_nulls()
+        if len(changes) >= _FEWEST_REPEATS and changes.sum() <= _HARDLY * differ * len(changes):
+            return True
+    return False
+
+
 def gives_away(rows: pl.DataFrame, column: pl.Series) -> bool:
     """Each half of the rows is predicted from what the column's values meant in the other half."""
     correct = rows["correct"].to_numpy().astype(np.float64)
     if not 0 < correct.mean() < 1:
         return False
     usual, value = _usual_logits(rows, correct), _binned(column)
-    half = np.random.default_rng(0).random(len(correct)) < 0.5
-    shift = np.where(half, _shifts(value, correct, usual, ~half), _shifts(value, correct, usual, half))
+    half = np.random.default_rng(len(correct)).random(len(correct)) < 0.5
+    shift = np.where(half, _fitted(value, correct, usual, ~half), _fitted(value, correct, usual, half))
     sign = 2 * correct - 1
     before, after = (np.logaddexp(0, -sign * logits).sum() for logits in (usual, usual + shift))
     if before - after > max(_LOSS_REMOVED * before, _EXPECTED):
@@ -70,6 +84,11 @@ def _usual_logits(rows: pl.DataFrame, correct: Array) -> Array:
     for owner in ("question", "student"):
         logits = logits + _shifts(_binned(rows[owner]), correct, logits, everyone, prior=2)
     return logits
+
+
+def _fitted(value: Array, correct: Array, logits: Array, seen: Array) -> Array:
+    first = _shifts(value, correct, logits, seen)
+    return np.asarray(first + _shifts(value, correct, logits + first, seen, prior=10))
 
 
 def _shifts(value: Array, correct: Array, logits: Array, seen: Array, prior: float = 0.5) -> Array:

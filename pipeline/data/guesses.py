@@ -86,10 +86,11 @@ def _wide_questions(sheet: Header, settings: DataSettings) -> list[str]:
     patterns = (*_ANSWER_CELLS, r"\d{1,3}([.,]\d+)?") if marks else _ANSWER_CELLS
     kinds = [[name for name, values in cells.items() if values and _mostly(kind, values)] for kind in patterns]
     names = kinds[0] if len(kinds[0]) >= 3 else max(kinds, key=len)
-    if len(names) < 3:
+    if len(names) < 2:
         return []
     shape, count = Counter(map(_shape, names)).most_common(1)[0]
-    return [name for name in cells if _shape(name) == shape] if 2 * count > len(names) else names
+    names = [name for name in cells if _shape(name) == shape] if 2 * count > len(names) else names
+    return names if len(names) >= 3 else []
 
 
 def _shape(name: str) -> str:

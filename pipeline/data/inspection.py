@@ -19,7 +19,7 @@ from pipeline.data.settings import DataSettings
 from pipeline.data.shapes import answer_files
 from pipeline.data.sources import METADATA, Sources, locate
 from pipeline.errors import UserError
-from pipeline.tables.frames import InMemory, as_origin, bytes_in
+from pipeline.tables.frames import InMemory, Origin, as_origin, bytes_in
 from pipeline.tables.headers import Header, spanned
 from pipeline.tables.time_formats import CALENDAR
 
@@ -110,44 +110,49 @@ def _read(
 
 
 def _from_start(sources: Sources, given: DataSettings, protocol: Protocol | None, demographics: bool) -> Findings:
-    """What the headers and the first rows say."""
-    settings, export, remarks, scopes = given, None, [], {}
-    if not sources.download:
-        if export := None if given.wide else recognise(sources.tables["answers"], given.encoding):
-            settings, remarks = _under(given, export.settings), [f"Recognised layout: {export.name}.", *export.remarks]
-        settings = guess_reading(sources.tables, settings)
-    headers = read_headers(sources.tables, settings)
-    layout = map_columns(headers, settings, forecast=False, demographics=True)
-    if not sources.download:
-        sample = Sample.of(sources.tables, headers, layout, settings)
-        checked = sample.corrections()
-        settings = _under(settings, checked.settings)
-        layout = map_columns(headers, settings, forecast=False, demographics=True)
-    sheet = sources.download or settings.wide or settings.shape == "pairs"
-    protocol = protocol or ("forecast" if {"time", "order"} & set(layout.columns) and not sheet else "completion")
-    if not sources.download:
-        added = sample.under(layout, settings).additions(protocol == "forecast", export)
-        signals = (
-            given.signals if "signals" in given.model_fields_set else [*settings.signals, *added.settings["signals"]]
-        )
-        settings = _under(settings, added.settings).model_copy(update={"signals": signals})
-        remarks, scopes = [*remarks, *checked.remarks, *added.remarks], added.scopes
-        layout = map_columns(headers, settings, forecast=False, demographics=True)
-    mapping = {role: header for role, header in _mapping(layout, headers).items() if header not in settings.joined}
+    """What the headers and the first rows say. The Eedi download needs no guesses."""
+    guess = _Guess(given, protocol or "completion") if sources.download else _guess(sources.tables, given, protocol)
+    settings, headers = guess.settings, read_headers(sources.tables, guess.settings)
+    mapping = _mapping(_all_columns(headers, settings), headers)
+    mapping = {role: header for role, header in mapping.items() if header not in settings.joined}
     stated = {role: header for role, header in settings.columns.items() if role not in mapping}
     settings = settings.model_copy(update={"columns": mapping | stated})
-    layout = map_columns(headers, settings, forecast=protocol == "forecast", demographics=demographics)
+    layout = map_columns(headers, settings, forecast=guess.protocol == "forecast", demographics=demographics)
     unused = [name for names in unused_columns(headers, layout, settings).values() for name in names]
-    return Findings(
-        settings,
-        layout,
-        protocol,
-        _estimate_rows(sources, headers["answers"], settings),
-        unused,
-        remarks,
-        scopes=dict(scopes),
-        questions=None if sources.download else sample.questions(),
-    )
+    rows = _estimate_rows(sources, headers["answers"], settings)
+    found = Findings(settings, layout, guess.protocol, rows, unused, guess.remarks)
+    return replace(found, scopes=dict(guess.scopes), questions=guess.questions)
+
+
+@dataclass(frozen=True)
+class _Guess:
+    settings: DataSettings
+    protocol: Protocol
+    remarks: list[str] = field(default_factory=list)
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    questions: int | None = None
+
+
+def _guess(tables: Mapping[str, Origin], given: DataSettings, protocol: Protocol | None) -> _Guess:
+    """The user's settings come first, then a known layout's, then what the headers and the cells suggest."""
+    export = None if given.wide else recognise(tables["answers"], given.encoding)
+    settings = guess_reading(tables, _under(given, export.settings) if export else given)
+    headers = read_headers(tables, settings)
+    sample = Sample.of(tables, headers, _all_columns(headers, settings), settings)
+    checked = sample.corrections()
+    settings = _under(settings, checked.settings)
+    layout = _all_columns(headers, settings)
+    ordered = {"time", "order"} & set(layout.columns) and not settings.wide and settings.shape != "pairs"
+    protocol = protocol or ("forecast" if ordered else "completion")
+    added = sample.under(layout, settings).additions(protocol == "forecast", export)
+    found = [] if "signals" in given.model_fields_set else added.settings["signals"]
+    settings = _under(settings, added.settings).model_copy(update={"signals": [*settings.signals, *found]})
+    recognised = [f"Recognised layout: {export.name}.", *export.remarks] if export else []
+    return _Guess(settings, protocol, [*recognised, *checked.remarks, *added.remarks], added.scopes, sample.questions())
+
+
+def _all_columns(headers: Mapping[str, Header], settings: DataSettings) -> ColumnMap:
+    return map_columns(headers, settings, forecast=False, demographics=True)
 
 
 def _under(given: DataSettings, chosen: Mapping[str, Any]) -> DataSettings:

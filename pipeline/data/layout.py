@@ -212,8 +212,6 @@ def _check_complete(tables: Mapping[str, dict[str, str]], names: list[str]) -> N
         )
     if "details" in tables and "answer_id" not in answers:
         raise UserError("`details` is joined on an answer id, but the answers have none. Set `columns.answer_id`.")
-    if "questions" in tables and not {"question", "key", "subjects"} & set(questions):
-        raise UserError("The table of questions needs a column of question ids, or one named `key`.")
 
 
 def _calendar(tables: Mapping[str, dict[str, str]], headers: Mapping[str, Header], reading: Reading) -> bool:

@@ -108,7 +108,9 @@ def _cells(
     names = [name for name in cells.frame.columns if name != LINE]
     roles = record.match(names)
     if "time" in roles and "clock" not in roles and len(roles) < len(names) and cells.has(("time", "time_of_day")):
-        roles |= {"clock": clock} if (clock := find_clock(read_header(InMemory(cells.frame)), roles["time"])) else {}
+        date = cells.find([name for name in record.choices("time") if simplify(name) != "time"])
+        if date and (clock := find_clock(read_header(InMemory(cells.frame)), date)):
+            roles |= {"time": date, "clock": clock}
     return cells, roles, _unused(names, roles, record)
 
 

@@ -107,7 +107,9 @@ class Parser:
                 return _answer_ids(cells, header)
         if cells.column(header).dtype == pl.Duration:
             return cells.times(header)[0].cast(pl.Float32)
-        return cells.scores(header).cast(pl.Float32) if role != "confidence" else cells.numbers(header).cast(pl.Float32)
+        return (cells.numbers(header) if role == "confidence" else cells.scores(header, "is not a number")).cast(
+            pl.Float32
+        )
 
     def _results(self, cells: Cells, roles: Mapping[str, str]) -> tuple[Cells, dict[str, pl.Series]]:
         """The table without its codes for no answer, and the columns that hold its results."""

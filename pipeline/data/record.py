@@ -72,7 +72,7 @@ class ReadingRecord(Settings):
         usual = () if role == "answer_id" else USUAL_NAMES.get(role, ())
         usual += LOCAL_NAMES.get(("wide", role), ()) if self.reading.wide else ()
         seen = set(map(simplify, self.seen))
-        return [*self.headers[role], *(name for name in usual if simplify(name) not in seen)]
+        return list(dict.fromkeys([*self.headers[role], *(name for name in usual if simplify(name) not in seen)]))
 
     def match(self, names: Sequence[str]) -> dict[str, str]:
         """The header among `names` of each role that has one. A header plays one role at most."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from pipeline.data.settings import Reading
-from pipeline.tables.cells import Cells, as_text
+from pipeline.tables.cells import NOT_A_RESULT, Cells, as_text
 from pipeline.tables.factors import factorise
 from pipeline.tables.notes import Notes
 
@@ -40,23 +40,22 @@ def find_omissions(cells: Cells, roles: Mapping[str, str], codes: Collection[str
 def read_credit(cells: Cells, roles: Mapping[str, str], reading: Reading, notes: Notes) -> tuple[pl.Series, pl.Series]:
     """Each row's result as Int8, and its score: a share of the question's maximum, if that is known."""
     header, mark = roles["correct"], reading.pass_mark
-    column, mapped = cells.column(header), []
+    mapped = []
     for code, value in reading.results.items():
-        found = among(column, [code])
+        found = among(cells.column(header), [code])
         cells = _blanked(cells, cells.column(header), found)
         mapped.append(pl.when(found).then(pl.lit(value, pl.Float64)))
-    points = cells.scores(header, f"{_NO_ANSWER} Otherwise give its score under `results`.")
+    points = cells.scores(header, f"{NOT_A_RESULT}. {_NO_ANSWER} Otherwise give its score under `results`")
     points = scores = pl.select(pl.coalesce(*mapped, points)).to_series() if mapped else points
-    if "out_of" in roles:
-        most = cells.numbers(roles["out_of"]).fill_null(1)
-        scores = points / most.set(most <= 0, None)
+    most = cells.numbers(roles["out_of"]) if "out_of" in roles else None
+    if most is not None:
+        scores = points / most.fill_null(1).clip(0).replace(0, None)
     if mark is None and (partial := (scores != 0) & (scores != 1)).any():
         remedy = f"{_NO_ANSWER} If it is a score, set `pass_mark` to the lowest that counts as correct."
-        beyond = (scores < 0) | (scores > (2 if "out_of" in roles else 1))
-        cells.refuse(
-            header, beyond, f"is not a result from 0 to {'its maximum' if 'max_score' in roles else 1}", remedy
-        )
+        beyond = (scores < 0) | ((scores > 1) if most is None else (scores > 1) & most.is_null())
+        cells.refuse(header, beyond, "is not a result from 0 to 1", remedy)
         notes.add("Partial credit counted as wrong (see `pass_mark`)", cells.lines(partial & (scores < 1)))
+        notes.add("Scores above the maximum, counted as right (see `no_answer`)", cells.lines(scores > 1))
     passed = scores >= 1 if mark is None else (scores if mark < 1 else points) >= mark
     return passed.cast(pl.Int8), scores
 

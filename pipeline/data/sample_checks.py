@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -12,14 +13,14 @@ from pipeline.data.loading import Loader, without_footers
 from pipeline.data.parsing import INPUT, Parser
 from pipeline.data.roles import CREDIT, USUAL_NAMES
 from pipeline.data.settings import DataSettings
-from pipeline.data.shapes import filtered
+from pipeline.data.shapes import answer_files, filtered
 from pipeline.data.spare_columns import Spare, can_declare, is_id, numbers_in
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
-from pipeline.tables.frames import Origin
+from pipeline.tables.frames import Origin, bytes_in
 from pipeline.tables.headers import Header, as_span, find_column
 from pipeline.tables.notes import Notes
-from pipeline.tables.reading import LINE, START_ROWS
+from pipeline.tables.reading import LINE, START_BYTES, START_ROWS
 
 # The share of a student's answers that an order must tell apart, and of answer ids that must be unique.
 _ORDERS, _UNIQUE = 0.9, 0.95
@@ -36,23 +37,28 @@ class Choices:
 
 @dataclass(frozen=True)
 class Sample:
-    """The start of the log. `settings` holds what the user, the export's layout and the headers have settled."""
+    """The start of the log, or the `whole` of it. `settings` holds what the user, the export's layout and the headers have settled."""
 
     loader: Loader
     headers: Mapping[str, Header]
     settings: DataSettings
     cells: Cells
     roles: dict[str, str]
+    whole: bool
 
     @classmethod
     def of(
         cls, tables: Mapping[str, Origin], headers: Mapping[str, Header], layout: ColumnMap, settings: DataSettings
     ) -> "Sample":
-        first = {name: table for name, table in tables.items() if name in headers}
+        files = answer_files(tables)
+        before = accumulate(map(bytes_in, files), initial=0)
+        late = [file for file, size in zip(files, before, strict=False) if size >= START_BYTES]
+        first = {name: table for name, table in tables.items() if name in headers or table not in late}
         loader = Loader(first, layout, Parser(settings, credit=True))
         cells, roles = loader.answer_cells(sample=True)
         cells = without_footers("answers", filtered(cells, settings, Notes()), roles, Notes())
-        return cls(loader, headers, settings, cells, roles)
+        whole = sum(map(bytes_in, files)) < START_BYTES and cells.frame.height < START_ROWS / 2
+        return cls(loader, headers, settings, cells, roles, whole)
 
     def under(self, layout: ColumnMap, settings: DataSettings) -> "Sample":
         """The same rows, after some roles were changed."""
@@ -68,7 +74,7 @@ class Sample:
             role for role in self.roles if role in USUAL_NAMES.keys() - self.settings.columns and not self.settings.wide
         ]
         columns: dict[str, str | None] = {}
-        if self.cells.frame.height < START_ROWS / 2:
+        if self.whole:
             empty = [role for role in guessed if not self._column(role).count()]
             columns = {role: None for role in empty if role not in ("student", "question", "correct", "key")}
         if "order" in guessed and "order" not in columns and ("time" not in self.roles or "time" in columns):
@@ -126,7 +132,7 @@ class Sample:
         good = [name for name, rows in varied.items() if _orders(rows)]
         ranks = [varied[name].select(pl.col("order").rank("min").over("student")) for name in good]
         if not varied or (good and all(each.equals(ranks[0]) for each in ranks)):
-            return good[0] if good else None
+            return good[0] if good else self.roles["order"]
         problem = f"'{good[0]}' and '{good[1]}' order the answers differently" if good else (
             f"'{next(iter(varied))}' sounds like the order of the answers, but a student's different answers share it"
         )  # fmt: skip

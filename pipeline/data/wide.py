@@ -39,8 +39,12 @@ def lengthen(sheet: Cells, reading: Reading, roles: Mapping[str, str], notes: No
     others = {header: sheet.frame[header] for header in (*kept.values(), LINE) if header in sheet.frame}
     made = {"question": pl.Series(list(questions)).gather(columns), cell: cells.gather(tops + rows)}
     made |= {role: cells.gather(tops + marked.arg_true()[0]) for role, marked in special.items()}
-    made[cell] = made[cell].set(among(made[cell], ABSENT) & ~among(made[cell], reading.no_answer), None)
+    absent = among(made[cell], ABSENT) & ~among(made[cell], reading.no_answer)
+    made[cell] = made[cell].set(absent, None)
     frame = pl.DataFrame(others | {student: names})[rows].with_columns(**made)
+    if "" in reading.no_answer:
+        notes.add("Absences, dropped", frame[LINE].filter(absent))
+        frame = frame.filter(~absent)
     long = replace(sheet, frame=frame, headers=dict.fromkeys([cell, *special], "question"))
     if cell == "correct":
         letters = frame[cell].str.contains(r"^\s*[A-Ea-e]\s*$") & ~among(

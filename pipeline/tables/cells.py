@@ -31,6 +31,7 @@ RESULT_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "pass", "wahr", "vrai", "verdadero", "✓", "✔"], "1"),
     **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗", "✘"], "0"),
 }
+NOT_A_RESULT = "is not a result such as 1/0, TRUE/FALSE or yes/no"
 _INVISIBLE = r"[\x00\u200b\ufeff]"
 _CELL = "cell"
 # In a table made of several files, line 7 of the second is numbered 2 * PER_FILE + 7.
@@ -90,10 +91,9 @@ class Cells:
         """Float64. Takes decimal commas, grouped thousands and percentages (`50%` is 0.5)."""
         return self._numbers(self.column(name), {}, "is not a number")
 
-    def scores(self, name: Name, remedy: str = "") -> pl.Series:
+    def scores(self, name: Name, problem: str = NOT_A_RESULT) -> pl.Series:
         """Like `numbers`, and TRUE/FALSE, yes/no or correct/incorrect are 1 and 0."""
-        problem = "is not a result such as 1/0, TRUE/FALSE or yes/no"
-        return self._numbers(self.column(name), RESULT_WORDS, f"{problem}. {remedy}".rstrip(". "))
+        return self._numbers(self.column(name), RESULT_WORDS, problem)
 
     def results(self, name: Name) -> pl.Series:
         """Int8, 1 or 0, from any spelling that `scores` takes."""

@@ -21,7 +21,7 @@ from pipeline.tables.headers import Expected, Header, Row, json_objects, matcher
 if TYPE_CHECKING:
     from pipeline.tables.notes import Notes
 
-_START_BYTES, START_ROWS = 32 << 20, 200_000
+START_BYTES, START_ROWS = 32 << 20, 200_000
 _BATCH_CELLS = 1_000_000
 
 
@@ -42,7 +42,7 @@ def read_table(
         source: The file.
         expected: Columns that the header must hold, whatever their case and spacing. Each is a name, and then comes
             back under that name, or a tuple of alternatives, and then keeps the file's header.
-        only: The headers to keep, as the file spells them.
+        only: The headers to keep.
         whole: Headers that may come back as integers if every cell is one, which saves memory on large files.
         stamps: Headers that may come back as datetimes if every cell is an ISO stamp.
         encoding: The encoding of text that is not UTF-8 or UTF-16, if not Windows-1252.
@@ -53,7 +53,7 @@ def read_table(
         The cells as text, null where empty (or in their own types), and each row's line number in column `LINE`.
     """
     header = read_header(source, expected, encoding)
-    wanted = set(header.names if only is None else only)
+    wanted = set(header.names if only is None else map(matcher(header.names), only))
     keep = [name for name in header.names if name in wanted or name.removesuffix(" (2)") in wanted]
     rows = START_ROWS if start else None
     if isinstance(source, InMemory):
@@ -80,8 +80,8 @@ def read_table(
 
 def read_start(source: Source) -> bytes:
     """A small file, or the start of a large one up to a line end that is outside any quotation marks."""
-    data = read_bytes(source, _START_BYTES)
-    if len(data) < _START_BYTES:
+    data = read_bytes(source, START_BYTES)
+    if len(data) < START_BYTES:
         return data
     end = data.rfind(b"\n")
     while (

@@ -1,8 +1,10 @@
 import polars as pl
 import pytest
 
+from pipeline.data import log
 from pipeline.data.build import build_log
 from pipeline.data.coding import vocabulary_of
+from pipeline.data.inspection import read_answers
 from pipeline.data.layout import map_columns, read_headers
 from pipeline.data.settings import DataSettings
 from pipeline.data.simulate import simulate
@@ -61,3 +63,14 @@ def eedi_folder(simulation, tmp_path_factory):
     folder = tmp_path_factory.mktemp("eedi")
     simulation.write(folder)
     return folder
+
+
+@pytest.fixture
+def read(write):
+    """What `init` finds in a file's content or a table: the log under the user's ids, the findings, and the rest."""
+
+    def read(answers, **given):
+        built, found = read_answers(write(answers, "log.csv") if isinstance(answers, str | bytes) else answers, **given)
+        return log.decoded(built.log), found, built
+
+    return read
