@@ -37,7 +37,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Sample:
-    """The start of the log, or the `whole` of it. `settings` holds what the user, the export's layout and the headers have settled."""
+    """The start of the log, or the `whole` of it. `settings` holds what has been settled so far."""
 
     loader: Loader
     headers: Mapping[str, Header]

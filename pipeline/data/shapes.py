@@ -1,6 +1,7 @@
 """From files of any shape to one table with a row per answer. Training and scoring both come through here."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -174,10 +175,15 @@ def _from_pairs(sheet: Cells) -> Cells:
     if not pairs:
         return sheet
     others = _without(sheet.frame, {*pairs, *pairs.values()}).with_columns(student=pl.int_range(1, pl.len() + 1))
-    parts = []
+    parts, repeats = [], Counter[str]()
     for header, worth in pairs.items():
+        first, _, number = worth.rpartition(".")
+        # pandas names the second column headed `1` as `1.1`.
+        renamed = isinstance(sheet.source, InMemory) and repeats[first] and number == str(repeats[first])
+        most = first if renamed else worth
+        repeats[most] += 1
         question, text = re.split(r":\s*", header, maxsplit=1)
-        values = (pl.lit(question), pl.lit(text), pl.lit(as_text(sheet.frame[worth])), pl.lit(points_in(worth)))
+        values = (pl.lit(question), pl.lit(text), pl.lit(as_text(sheet.frame[worth])), pl.lit(points_in(most)))
         parts.append(others.with_columns(map(pl.Expr.alias, values, PAIR_COLUMNS.values())))
     long = pl.concat(parts).drop_nulls(PAIR_COLUMNS["correct"]).sort(LINE, maintain_order=True)
     return replace(sheet, frame=long, headers={PAIR_COLUMNS["correct"]: PAIR_COLUMNS["question"]})

@@ -204,3 +204,8 @@ def test_a_new_file_is_noticed_and_the_test_file_is_left_out(weeks, write, patte
     assert load_log(run_project(config, quiet=True).artifacts["data"]).answers.height == 3
     (weeks / "week 12.csv").write_text("user,item,correct,seq\n1,5,1,4\n")
     assert load_log(run_project(config, quiet=True).artifacts["data"]).answers.height == 4
+
+
+def test_canvas_through_pandas_keeps_its_maximum_points(read, write):
+    frame = pytest.importorskip("pandas").read_csv(write(CANVAS))
+    assert read(frame)[0].equals(read(CANVAS)[0])
