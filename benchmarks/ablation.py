@@ -6,7 +6,6 @@ The figure is the rise in log loss without the stage, times 10,000, with its sta
 `ability`, the trees also start from a constant; stages that need it keep their columns.
 """
 
-import tempfile
 from pathlib import Path
 
 import cyclopts
@@ -15,35 +14,29 @@ import numpy as np
 import pipeline
 from pipeline.compiled import Array
 from pipeline.engine.resources import thread_budget
-from pipeline.training.described import Described
+from pipeline.intervals import mean_and_error
+from pipeline.stages._dataset import open_dataset
 from pipeline.training.examples import inputs_for
-from pipeline.training.learners import Batch, Job, lightgbm
-from pipeline.training.metrics import losses, mean_and_error
-from pipeline.training.tiers import PARTS
+from pipeline.training.fitting import Learner
+from pipeline.training.metrics import losses
+from pipeline.training.tiers import fit_fold
 
-SETTINGS = lightgbm.Params(learning_rate=0.1, patience=20)
+SETTINGS = {"learner": "lightgbm", "learning_rate": 0.1, "patience": 20}
 
 
 def ablate(project: Path) -> None:
     artifacts = pipeline.run(project, stages=["columns"], quiet=True).artifacts
     stages = {name: folder for name, folder in artifacts.items() if (folder / "features.parquet").exists()}
-    described = Described(
-        {"rows": artifacts["rows"], **{f"features/{name}": folder for name, folder in stages.items()}}
-    )
-    inputs, threads = inputs_for("correct", described.stage_of), thread_budget(None)
-    features = described.features(inputs)
-    parts = [described.examples("correct", features, described.positions("correct", role)) for role in PARTS.values()]
+    dataset = open_dataset({"rows": artifacts["rows"], "features": stages})
+    inputs, learner = inputs_for("correct", dataset.stage_of), Learner(SETTINGS, 0, thread_budget(None))
+    holdout = dataset.rows[dataset.positions("correct", "holdout")]
 
     def holdout_losses(without: str | None) -> Array:
-        names = [name for name in inputs if described.stage_of[name] != without]
-        train, tune, holdout = (
-            Batch(part.matrix(names), part.y, part.logit("ability_logit") * (without != "ability")) for part in parts
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            lightgbm.fit(train, tune, SETTINGS, Job(Path(folder), names, 0, threads))
-            return losses(holdout.y, holdout.offset + lightgbm.load(Path(folder), threads)(holdout.x, holdout.offset))
+        names = [name for name in inputs if dataset.stage_of[name] != without]
+        trained = fit_fold(dataset, "correct", learner, None if without == "ability" else "ability", [names], None)
+        return losses(holdout["correct"].to_numpy(), trained.logits["holdout"])
 
-    everything, student = holdout_losses(None), described.rows["student"].to_numpy()[parts[-1].row]
+    everything, student = holdout_losses(None), holdout["unit"].to_numpy()
     print(f"{project}: log loss {np.mean(everything):.4f}", flush=True)
     for stage in sorted(stages):
         rise, error = mean_and_error(1e4 * (holdout_losses(stage) - everything), student)

@@ -14,8 +14,9 @@ from scipy.special import logit
 
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.engine.records import records
+from pipeline.intervals import mean_and_error
 from pipeline.tables.headers import find_column
-from pipeline.training.metrics import correctness_scores, losses, mean_and_error
+from pipeline.training.metrics import correctness_scores, losses
 
 
 def show(name: str, student: pl.Series, correct: pl.Series, logits: pl.Series) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from benchmarks._measuring import read_log
 from pipeline.compiled import Array
 from pipeline.data.log import Log
 from pipeline.featurize.discovery import discover
-from pipeline.featurize.node import Node, Setting
+from pipeline.featurize.stage import CommonArguments, FeatureStage
 
 KEYS = [
     ["question"], ["student"], ["student", "quiz"], ["student", "tags"], ["question", "group"],
@@ -27,9 +27,9 @@ SMOOTHING = 5
 
 
 def ours(log: Log, fold: Array) -> pl.DataFrame:
-    node = Node.load("encodings", {"keys": KEYS, "counts": False}, discover(Path())["target_encoding"].path)
+    node = FeatureStage.load("encodings", {"keys": KEYS, "counts": False}, discover(Path())["target_encoding"].path)
     rows = log.answers.with_row_index("row").with_columns(wanted=True)
-    return node.crossfit(rows, fold, Setting(log.catalog, "completion", len(rows)))
+    return node.crossfit(rows, fold, CommonArguments(log.catalog, "completion", len(rows)))
 
 
 def scikit_learn(log: Log, fold: Array) -> pl.DataFrame:

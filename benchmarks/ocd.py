@@ -13,12 +13,12 @@ from cyclopts import App
 from pipeline.compiled import Array
 from pipeline.data.simulate.answers import respond, schedule
 from pipeline.data.simulate.world import make_bank, make_school
-from pipeline.data.split import HOLDOUT
+from pipeline.intervals import mean_and_error
 from pipeline.planning import load_project, run_project
-from pipeline.training.described import Described
+from pipeline.stages._dataset import load_logits, open_dataset
 from pipeline.training.evaluation import CHOSEN, HOLDOUT_ROWS
 from pipeline.training.learners import Batch, Job, ocd
-from pipeline.training.metrics import auc, losses, mean_and_error
+from pipeline.training.metrics import auc, losses
 
 app = App()
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ocd" / "stages.yaml"
@@ -73,11 +73,11 @@ def distractor_losses(path: Path, overrides: list[str]) -> tuple[Array, Array]:
     """The network's log loss on which wrong option was picked, and the student, for each wrong holdout answer."""
     task = "meta/option/ocd/0"
     run = run_project(path, overrides, stages=[task], quiet=True)
-    described = Described(run.artifacts)
-    examples = described.examples("option", pl.DataFrame(), described.positions("option", HOLDOUT))
+    dataset = open_dataset({"rows": run.artifacts["rows"], "features": {}})
+    examples = dataset.examples("option", pl.DataFrame(), dataset.positions("option", "holdout"))
     picked = examples.y == 1
-    student = described.rows["student"].to_numpy()[examples.row[picked]]
-    return losses(examples.y, np.load(run.artifacts[task] / "holdout.npy"))[picked], student
+    student = dataset.rows["student"].to_numpy()[examples.row[picked]]
+    return losses(examples.y, load_logits(run.artifacts[task])["holdout"])[picked], student
 
 
 def order_gain(folder: Path, log: pl.DataFrame | None, *overrides: str) -> tuple[float, float, float]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit, softmax
 
-from pipeline.compiled import Array
+from pipeline.features import Array
 
 from ._picks import Picks
 

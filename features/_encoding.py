@@ -1,8 +1,10 @@
 """Ratios that several families take from sums."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from pipeline.compiled import Array
+from pipeline.features import Array, name_of
 
 
 def shift(sums: Array, smoothing: float) -> Array:
@@ -10,17 +12,18 @@ def shift(sums: Array, smoothing: float) -> Array:
     return np.asarray(sums[..., 0] / (sums[..., 1] + smoothing))
 
 
+def keys_needed(keys: list[list[str]], needed: set[str] | None) -> list[list[str]]:
+    """The keys behind the `needed` columns, whose names hold their key in brackets."""
+    return [key for key in keys if needed is None or any(f"({name_of(key)})" in name for name in needed)]
+
+
 def count_scale(train_rows: int, source_rows: int) -> float:
     """What a count is multiplied by, so that it means the same whatever share of the log it was taken from."""
     return train_rows / max(source_rows, 1)
 
 
-def shifts_by_likeness(name: str, sums: Array, smoothing: float) -> dict[str, Array]:
-    """A shift for each kind of `Neighbours.weights`, from sums that are rows x kinds x (residual, its weight)."""
-    columns = {
-        f"{name}_{kind}": shift(sums[:, n], smoothing) for n, kind in enumerate(("loosely", "closely", "tightly"))
-    }
-    return columns | {
-        f"{name}_in_results": sums[:, 3, 0] / (sums[:, 4, 1] + smoothing),
-        f"{name}_weight": sums[:, 1, 1],
-    }
+def shifts_by_likeness(name: str, sums: Mapping[str, Array], smoothing: float) -> dict[str, Array]:
+    """A shift for each weighting of the neighbours, from the sums of `View.residuals` under each."""
+    columns = {f"{name}_{each}": shift(sums[each], smoothing) for each in ("loosely", "closely", "tightly")}
+    (agreeing, _), (_, size), (_, weight) = (sums[each].T for each in ("agreement", "agreement_size", "closely"))
+    return columns | {f"{name}_in_results": agreeing / (size + smoothing), f"{name}_weight": weight}

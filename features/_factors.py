@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.compiled import Array
+from pipeline.features import Array
 
 
 def right_factors(matrix: csr_array, components: int) -> Array:

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.view import View, at
+from pipeline.features import Array, Catalog, State, View, at
 from pipeline.latent.choices import label_shares, learn_keys
 
 
@@ -48,6 +45,11 @@ class Picks:
         values[:, -4] = np.log(usual.ravel()[picked] * n_options + 1e-3) * known
         values[:, -3], values[:, -2], values[:, -1] = known, (distractors.ravel()[picked] - typical) * wrong, wrong
         return cls(view, state["keys"][question], distractors, values)
+
+    @property
+    def letters(self) -> Array:
+        """For each option, whether it was picked, less how often it usually is."""
+        return self.values[:, :-4]
 
     def habits(self, scope: str, sums: Array) -> dict[str, Array]:
         """Columns for the wanted rows. `fit_to_model` is the evidence that the picks were not random."""

@@ -4,17 +4,17 @@ Under completion the effects are fitted to all of the student's visible answers.
 tracks them. `ability_logit` is the prediction, and `_expected` is the probability that residuals are taken from.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from pydantic import Field
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.view import View
+from pipeline.features import MISSING, Array, Catalog, Layout, Settings, State, View, local_time
 from pipeline.latent.design import Design, Slot, best_priors
 from pipeline.latent.effects import Shifts, fit_effects
 from pipeline.latent.items import Items, ItemSettings, abilities, fit_items, predictive_logit
@@ -23,19 +23,30 @@ from pipeline.latent.subjects import question_weights, tag_weights
 
 SHARED = True
 
-# Where the search for each effect's prior starts: variance, fading by step and by time, drift, and gain from practice.
-_START = {
-    "overall": (0.8, 0.001, 0.003, 0.002, 0.003),
-    "traits": (0.7, 0.002, 0.003, 0.002, 0.001),
-    "form": (0.2, 0.2, 0.5, 0.003, 0.003),
-    "subjects": (0.2, 0.002, 0.01, 0.003, 0.03),
-    "topic": (0.2, 0.05, 0.1, 0.01, 0.03),
-    "repeat": (0.2, 0.01, 0.03, 0.01, 0.1),
-    "quiz": (0.1, 0.003, 0.03, 0.003, 0.003),
-    "day": (0.1, 0.003, 0.03, 0.003, 0.003),
-}
 _ITEM_ROWS = 2_000_000
-_DYNAMICS = ("variance", "step_fading", "time_fading", "drift", "gain")
+
+
+class _Prior(NamedTuple):
+    """An effect's variance; how it fades with steps and with time; and the variance and mean that an answer adds."""
+
+    variance: float
+    step_fading: float
+    time_fading: float
+    drift: float
+    gain: float
+
+
+# Where the search for each effect's prior starts.
+_START = {
+    "overall": _Prior(0.8, 0.001, 0.003, 0.002, 0.003),
+    "traits": _Prior(0.7, 0.002, 0.003, 0.002, 0.001),
+    "form": _Prior(0.2, 0.2, 0.5, 0.003, 0.003),
+    "subjects": _Prior(0.2, 0.002, 0.01, 0.003, 0.03),
+    "topic": _Prior(0.2, 0.05, 0.1, 0.01, 0.03),
+    "repeat": _Prior(0.2, 0.01, 0.03, 0.01, 0.1),
+    "quiz": _Prior(0.1, 0.003, 0.03, 0.003, 0.003),
+    "day": _Prior(0.1, 0.003, 0.03, 0.003, 0.003),
+}
 
 
 class Params(Settings):
@@ -53,8 +64,12 @@ class Params(Settings):
     """Rows on which the effects' priors are fitted. With 0 they keep general-purpose values."""
 
 
-def provides() -> list[str]:
-    return ["ability_logit", "_expected", "_typical", "easiness", "ability"]
+def provides(params: Params, layout: Layout) -> list[str]:
+    names = ["ability_logit", "_expected", "_typical", "ability", "easiness", "easiness_variance", "slope"]
+    if layout.protocol == "completion":
+        names += ["ability_variance", "irt_logit"] if params.effects else ["ability_variance"]
+    effects = _effect_names(params, layout.columns, layout.calendar, layout.protocol)
+    return names + [f"{name}_{what}" for name in effects for what in ("effect", "variance")]
 
 
 def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -> dict[str, float]:
@@ -69,18 +84,18 @@ def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: 
         return {}
     scored = chosen if forecast else chosen & (np.random.default_rng(1).random(len(source)) < 0.25)
     state = fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog)
-    (view, items), scored = _with_items(source.filter(chosen), state, catalog), scored[chosen]
-    truth = view.correct[scored]
+    rows, scored = source.filter(chosen), scored[chosen]
+    truth = rows["correct"].to_numpy()[scored]
     if not forecast:
-        view.correct[scored] = -1
-    model = _Effects(view, items, params, catalog, None if forecast else _static(view, items)["irt_logit"])
-    logs = best_priors(
-        lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, np.log(model.priors({})), 15
-    )
+        rows = rows.with_columns(pl.when(pl.Series(~scored)).then(pl.col("correct")))
+    answers = _Answers.of(rows, state, catalog)
+    model = _Effects(answers, params, catalog, None if forecast else answers.static()["irt_logit"])
+    start = np.log(model.priors({}))
+    found = np.exp(best_priors(lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, start, 15))
     return {
-        f"{name}.{what}": float(value)
-        for name, row in zip(model.names, np.exp(logs), strict=True)
-        for what, value in zip(_DYNAMICS, row, strict=False)
+        f"{name}.{field}": float(value)
+        for name, values in zip(model.names, found, strict=True)
+        for field, value in zip(model.fields, values, strict=True)
     }
 
 
@@ -101,90 +116,128 @@ def transform(
     constants: dict[str, float],
     needed: set[str] | None,
 ) -> pl.DataFrame:
-    view, items = _with_items(rows, state, catalog)
-    easiness, spread = items.easiness[view.question], items.spread[view.question, 0]
-    columns = {"easiness": easiness, "easiness_variance": spread, "slope": items.loadings[view.question, 0]}
-    columns["_typical"] = expit(predictive_logit(easiness, spread + 1, items.guess[view.question]))
+    answers = _Answers.of(rows, state, catalog)
+    columns = answers.difficulty()
     if protocol == "completion":
-        columns |= _static(view, items)
-        if not params.effects or (needed is not None and "ability_logit" not in needed):
-            return view.frame({"ability_logit": columns.pop("irt_logit"), **columns})
-    model = _Effects(view, items, params, catalog, columns.get("irt_logit"))
+        columns |= answers.static()
+        if not params.effects:
+            return answers.view.frame({"ability_logit": columns.pop("irt_logit"), **columns})
+        if needed is not None and not needed & _from_effects():
+            return answers.view.frame(columns)
+    model = _Effects(answers, params, catalog, columns.get("irt_logit"))
     shifts = model.shifts(model.priors(constants))
     columns["ability_logit"] = model.logit(shifts)
-    for slot, name in enumerate(model.names):
-        columns |= {f"{name}_effect": shifts.mean[:, slot], f"{name}_variance": shifts.variance[:, slot]}
+    for name, mean, variance in zip(model.names, shifts.mean.T, shifts.variance.T, strict=True):
+        columns |= {f"{name}_effect": mean, f"{name}_variance": variance}
     if protocol == "forecast":
         columns |= {"_expected": expit(columns["ability_logit"]), "ability": shifts.mean.sum(axis=1)}
-    return view.frame(columns)
+    return answers.view.frame(columns)
 
 
-def _static(view: View, items: Items) -> dict[str, Array]:
-    found = abilities(items, view.student, view.question, view.correct)
-    logit = predictive_logit(found.logit, found.variance, items.guess[view.question])
-    ability = {"ability": found.mean[found.owner, 0], "ability_variance": found.variance}
-    return {"irt_logit": logit, "_expected": expit(logit), **ability}
+def _from_effects() -> set[str]:
+    return {"ability_logit", *(f"{name}_{what}" for name in _START for what in ("effect", "variance"))}
 
 
-def _with_items(rows: pl.DataFrame, state: State, catalog: Catalog) -> tuple[View, Items]:
-    """A question first met at scoring time stands in `View.question` as the prior item of its row's subject list."""
-    view, items = View(rows), Items(**state)
-    if (unseen := view.question >= len(items.mean)).any():
-        lists = tag_weights(catalog)
-        view.question[unseen] = len(items.mean) + view.ints("tags")[unseen] % lists.shape[0]
-        items = items.with_new(lists)
-    return view, items
+def _effect_names(params: Params, columns: Collection[str], calendar: bool, protocol: str) -> list[str]:
+    forecast, own = protocol == "forecast", params.effects
+    applies = {
+        "overall": forecast,
+        "traits": forecast and params.dimensions > 1,
+        "repeat": own,
+        "form": own and forecast,
+        "subjects": own and "tags" in columns,
+        "topic": own and ("tags" in columns or forecast),
+        "quiz": own and "quiz" in columns,
+        "day": own and calendar and not forecast,
+    }
+    return [name for name, used in applies.items() if used]
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """Rows beside the fitted items. Row `i` answers the item `item[i]`."""
+
+    view: View
+    items: Items
+    item: Array
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, state: State, catalog: Catalog) -> "_Answers":
+        """A question first met at scoring time is the prior item of its row's subject list."""
+        view, items = View(rows), Items(**state)
+        if not (new := view.question >= len(items.mean)).any():
+            return cls(view, items, view.question)
+        lists, tags = tag_weights(catalog), view.ints("tags")
+        n_lists, _ = lists.shape
+        prior_item = len(items.mean) + np.where(tags == MISSING, n_lists - 1, tags)
+        return cls(view, items.with_new(lists), np.where(new, prior_item, view.question))
+
+    def difficulty(self) -> dict[str, Array]:
+        items, item = self.items, self.item
+        easiness, variance = items.easiness[item], items.spread[item, 0]
+        typical = expit(predictive_logit(easiness, variance + 1, items.guess[item]))
+        return {
+            "easiness": easiness,
+            "easiness_variance": variance,
+            "slope": items.loadings[item, 0],
+            "_typical": typical,
+        }
+
+    def static(self) -> dict[str, Array]:
+        """The item model's prediction, from all of the student's visible answers."""
+        found = abilities(self.items, self.view.student, self.item, self.view.correct)
+        logit = predictive_logit(found.logit, found.variance, self.items.guess[self.item])
+        ability = {"ability": found.mean[found.owner, 0], "ability_variance": found.variance}
+        return {"irt_logit": logit, "_expected": expit(logit), **ability}
 
 
 class _Effects:
     """The effects that bear on each row. They adjust the `static` logit or, with none, track ability online."""
 
-    def __init__(self, view: View, items: Items, params: Params, catalog: Catalog, static: Array | None) -> None:
+    def __init__(self, answers: _Answers, params: Params, catalog: Catalog, static: Array | None) -> None:
+        view, items, item = answers.view, answers.items, answers.item
         self.view, self.forecast = view, static is None
-        loadings, slots = items.loadings * (1 - items.guess[:, None]), {}
-        if self.forecast:
-            slots["overall"] = Slot.shared(view.question, loadings[:, 0])
-        if self.forecast and params.dimensions > 1:
-            slots["traits"] = Slot(view.question, csr_array(loadings[:, 1:]))
-        if params.effects:
-            slots |= self._own_slots(catalog, loadings[:, 0])
-        self.names, self.design = list(slots), Design.of(list(slots.values()))
-        self.offset = (
-            predictive_logit(items.easiness, np.zeros(1), items.guess)[view.question] if static is None else static
-        )
-        self.spread = items.spread[view.question, 0] * self.forecast
+        protocol = "forecast" if self.forecast else "completion"
+        self.names = _effect_names(params, view.rows.columns, catalog.calendar, protocol)
+        self.fields = _Prior._fields if self.forecast else ("variance",)
+        self.design = Design.of([_slot(name, answers, catalog) for name in self.names])
+        self.offset = predictive_logit(items.easiness, np.zeros(1), items.guess)[item] if static is None else static
+        self.item_variance = items.spread[item, 0] if self.forecast else 0.0
         self.step, self.time = view.ints("step"), view.floats("time")
 
-    def _own_slots(self, catalog: Catalog, slopes: Array) -> dict[str, Slot]:
-        view = self.view
-        slots = {"repeat": Slot.one_each(*view.codes("question"))}
-        if self.forecast:
-            slots["form"] = Slot.shared(view.question, slopes)
-        if "tags" in view:
-            slots["subjects"] = Slot(view.ints("tags"), tag_weights(catalog))
-        if "tags" in view or self.forecast:
-            slots["topic"] = Slot.one_each(*view.codes("tags" if "tags" in view else "question"))
-        if "quiz" in view:
-            slots["quiz"] = Slot.one_each(*view.codes("quiz"))
-        if catalog.calendar and not self.forecast:
-            slots["day"] = Slot.one_each(*View(view.rows.select("student", day=pl.col("time") // 86_400)).codes("day"))
-        return slots
-
     def priors(self, constants: dict[str, float]) -> Array:
-        table = [
-            [constants.get(f"{name}.{what}", usual) for what, usual in zip(_DYNAMICS, _START[name], strict=True)]
-            for name in self.names
-        ]
-        return np.array(table)[:, : None if self.forecast else 1]
+        """A row for each effect, and a column for each of `fields`."""
+        return np.array(
+            [
+                [constants.get(f"{name}.{field}", getattr(_START[name], field)) for field in self.fields]
+                for name in self.names
+            ]
+        )
 
     def shifts(self, priors: Array) -> Shifts:
         student, correct = self.view.student, self.view.correct
         if self.forecast:
             return run_filter(student, self.step, self.time, correct, self.offset, self.design, priors)
-        return fit_effects(student, correct, self.offset, self.design, priors[:, 0])
+        return fit_effects(student, correct, self.offset, self.design, priors.ravel())
 
     def logit(self, shifts: Shifts) -> Array:
         ones = np.ones(len(self.names))
-        return np.asarray(
-            (self.offset + shifts.mean @ ones) / np.sqrt(1 + np.pi / 8 * (self.spread + shifts.variance @ ones))
-        )
+        variance = self.item_variance + shifts.variance @ ones
+        return np.asarray((self.offset + shifts.mean @ ones) / np.sqrt(1 + np.pi / 8 * variance))
+
+
+def _slot(name: str, answers: _Answers, catalog: Catalog) -> Slot:
+    """Which of the student's effects of one kind each row takes."""
+    view, items = answers.view, answers.items
+    slopes, traits = np.hsplit(items.loadings * (1 - items.guess[:, None]), [1])
+    match name:
+        case "overall" | "form":
+            return Slot.shared(answers.item, slopes.ravel())
+        case "traits":
+            return Slot(answers.item, csr_array(traits))
+        case "subjects":
+            return Slot(view.ints("tags"), tag_weights(catalog))
+        case "day":
+            return Slot.one_each(*View(view.rows.select("student", day=local_time(catalog) // 86_400)).codes("day"))
+    keys = {"repeat": "question", "topic": "tags" if "tags" in view else "question", "quiz": "quiz"}
+    return Slot.one_each(*view.codes(keys[name]))

@@ -3,10 +3,7 @@
 import polars as pl
 from pydantic import Field
 
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.data.coding import place_among
-from pipeline.featurize.family import State
+from pipeline.features import Availability, Catalog, Settings, State, place_among
 
 LABELS = False
 
@@ -30,7 +27,7 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
 
 
 def transform(rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str) -> pl.DataFrame:
-    left_out = (*_NOT_MEASURES, "confidence") if protocol == "forecast" else _NOT_MEASURES
+    left_out = (*_NOT_MEASURES, *Availability(protocol, catalog.signals).unknown)
     given = [name for name, dtype in rows.schema.items() if dtype.is_float() and name not in left_out]
     given += [name for name in ("gender", "premium") if name in rows]
     ranks = {f"rank({name})": _rank(name, known, catalog) for name, known in state.items()}

@@ -2,9 +2,7 @@
 
 import polars as pl
 
-from pipeline.featurize.family import Layout, State
-from pipeline.featurize.sums import fit_sums, name_of, read_sums, refuse_undated
-from pipeline.featurize.view import View
+from pipeline.features import Layout, State, View, fit_sums, name_of, read_sums, refuse_keys
 
 from ._encoding import shift
 
@@ -14,7 +12,7 @@ def reads() -> list[str]:
 
 
 def check(layout: Layout) -> str | None:
-    return refuse_undated([["group"]], layout)
+    return refuse_keys([["group"]], layout)
 
 
 def _keys(view: View) -> list[list[str]]:

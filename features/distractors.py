@@ -5,11 +5,7 @@ import polars as pl
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.view import View
+from pipeline.features import Array, Catalog, Settings, State, View
 from pipeline.latent.choices import Trials, part_weights
 from pipeline.latent.design import Design, Slot
 from pipeline.latent.items import Items, ItemSettings, abilities, fit_items, predictive_logit

@@ -1,20 +1,16 @@
 """Where an answer falls in the student's history, and what they had met before it. No results are used."""
 
 from collections.abc import Callable, Collection
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import Layout
-from pipeline.featurize.view import View, at
+from pipeline.features import MISSING, Array, Catalog, Layout, View, at
 from pipeline.latent.runs import run_starts
 from pipeline.latent.subjects import listed
 
 LABELS = False
-
 _PLURALS = {"question": "questions", "quiz": "quizzes", "group": "groups", "tags": "subject_lists"}
 
 
@@ -23,86 +19,93 @@ def check(layout: Layout) -> str | None:
 
 
 def provides(layout: Layout) -> list[str]:
-    return list(_recipes(View(pl.DataFrame()), None, layout.columns, layout.protocol))
+    return list(_columns(layout.columns, layout.protocol))
 
 
 def transform(rows: pl.DataFrame, catalog: Catalog, protocol: str, needed: set[str] | None) -> pl.DataFrame:
-    view = View(rows)
-    recipes = _recipes(view, catalog, rows.columns, protocol)
-    return view.frame({name: make() for name, make in recipes.items() if needed is None or name in needed})
+    past, columns = _Past(View(rows), catalog), _columns(rows.columns, protocol)
+    return past.view.frame({name: make(past) for name, make in columns.items() if needed is None or name in needed})
 
 
-def _recipes(
-    view: View, catalog: Catalog | None, columns: Collection[str], protocol: str
-) -> dict[str, Callable[[], Array]]:
-    previous, position = cache(view.previous), cache(view.count_earlier)
+class _Past:
+    """Look-ups into each row's earlier answers. `previous` gives a row number, and `position` a count."""
 
-    def share(*key: str) -> Array:
-        return np.asarray(position(*key) / view.total(np.ones((len(view), 1)), *key)[:, 0])
+    def __init__(self, view: View, catalog: Catalog) -> None:
+        self.view, self.catalog = view, catalog
+        self.previous, self.position = cache(view.previous), cache(view.count_earlier)
+        self.topic = "tags" if "tags" in view else "question"
 
-    def distinct(name: str) -> Array:
-        return _count_firsts(view, _firsts(view.codes(name)[0]))
+    def value(self, name: str, rows: Array) -> Array:
+        return at(self.view.ints(name), rows, MISSING)
 
-    recipes: dict[str, Callable[[], Array]] = {
-        "position": position,
-        "position_by_5": lambda: position() // 5,
-        "attempt": lambda: position("question"),
-        "since_question": lambda: position() - at(position(), previous("question")),
-        "same_question": lambda: at(view.question, previous(), -1) == view.question,
-        "_previous_question": lambda: at(view.question, previous(), -1),
+    def same(self, name: str) -> Array:
+        return np.asarray((self.previous() != MISSING) & (self.value(name, self.previous()) == self.view.ints(name)))
+
+    def since(self, name: str) -> Array:
+        return np.asarray(self.position() - at(self.position(), self.previous(name)))
+
+    def share(self, *key: str) -> Array:
+        return np.asarray(self.position(*key) / self.view.total(np.ones((len(self.view), 1)), *key).ravel())
+
+    def distinct(self, name: str) -> Array:
+        return self._so_far(_is_first(self.view, name))
+
+    def distinct_subjects(self) -> Array:
+        new_lists = np.flatnonzero(_is_first(self.view, "tags"))
+        place, subject = listed(self.catalog)[self.view.ints("tags")[new_lists]].tocoo().coords
+        row = new_lists[place]
+        pairs = View(pl.DataFrame({"student": self.view.student[row], "subject": subject}))
+        return self._so_far(np.bincount(row[_is_first(pairs, "subject")], minlength=len(self.view)))
+
+    def _so_far(self, counts: Array) -> Array:
+        return self.view.earlier(np.column_stack([counts])).ravel().astype(np.int32)
+
+    @cached_property
+    def other_topic(self) -> Array:
+        """The student's latest strictly earlier row with another topic."""
+        (codes, _), student = self.view.codes(self.topic), self.view.student
+        starts = run_starts(codes)
+        before_run = np.repeat(starts[:-1] - 1, np.diff(starts))
+        found = np.where(self.same(self.topic), at(before_run, self.previous(), MISSING), self.previous())
+        return np.where(at(student, found, MISSING) == student, found, MISSING)
+
+
+def _is_first(view: View, name: str) -> Array:
+    return np.asarray(view.first(name) == np.arange(len(view)))
+
+
+def _columns(available: Collection[str], protocol: str) -> dict[str, Callable[[_Past], Array]]:
+    """How to make each column that a log with the `available` ones allows."""
+    columns: dict[str, Callable[[_Past], Array]] = {
+        "position": lambda past: past.position(),
+        "position_by_5": lambda past: past.position() // 5,
+        "attempt": lambda past: past.position("question"),
+        "since_question": lambda past: past.since("question"),
+        "same_question": lambda past: past.same("question"),
+        "_previous_question": lambda past: past.value("question", past.previous()),
+        # The topics that led here hint at the student's class, and so at how they were taught.
+        "_topic": lambda past: past.view.ints(past.topic),
+        "_last_topic": lambda past: past.value(past.topic, past.other_topic),
+        "_topic_before": lambda past: past.value(past.topic, at(past.other_topic, past.other_topic, MISSING)),
+        "_first_topic": lambda past: np.where(past.position() > 0, past.value(past.topic, past.view.first()), MISSING),
+        "topic_position": lambda past: past.position() - at(past.position() + 1, past.other_topic, 0),
     }
-    # The topics that led here hint at the student's class, and so at how they were taught.
-    topic = "tags" if "tags" in columns else "question"
-    left = cache(lambda: _last_change(view, topic, previous()))
-    recipes |= {
-        "_topic": lambda: view.ints(topic),
-        "_last_topic": lambda: at(view.ints(topic), left(), -1),
-        "_topic_before": lambda: at(view.ints(topic), at(left(), left(), -1), -1),
-        "_first_topic": lambda: np.where(
-            position() > 0, view.ints(topic)[run_starts(view.student)[view.codes()[0]]], -1
-        ),
-        "topic_position": lambda: position() - at(position(), left(), -1) - 1,
-    }
-    for name in _PLURALS.keys() & set(columns):
-        recipes[f"{_PLURALS[name]}_so_far"] = partial(distinct, name)
-    if "quiz" in columns:
-        recipes |= {"quiz_position": lambda: position("quiz"), "quiz_position_by_5": lambda: position("quiz") // 5}
-    if "tags" in columns:
-        recipes |= {
-            "subjects_so_far": lambda: _subjects_so_far(view, catalog),
-            "subject_position": lambda: position("tags"),
-            "since_subjects": lambda: position() - at(position(), previous("tags")),
-            "same_subjects": lambda: at(view.ints("tags"), previous(), -2) == view.ints("tags"),
-            "seen_subjects": lambda: previous("tags") >= 0,
-            "_previous_tags": lambda: at(view.ints("tags"), previous(), -1),
+    for name in _PLURALS.keys() & set(available):
+        columns[f"{_PLURALS[name]}_so_far"] = partial(_Past.distinct, name=name)
+    if "quiz" in available:
+        columns["quiz_position"] = lambda past: past.position("quiz")
+        columns["quiz_position_by_5"] = lambda past: past.position("quiz") // 5
+    if "tags" in available:
+        columns |= {
+            "subjects_so_far": _Past.distinct_subjects,
+            "subject_position": lambda past: past.position("tags"),
+            "since_subjects": lambda past: past.since("tags"),
+            "same_subjects": lambda past: past.same("tags"),
+            "seen_subjects": lambda past: past.previous("tags") != MISSING,
+            "_previous_tags": lambda past: past.value("tags", past.previous()),
         }
     if protocol == "completion":
-        recipes |= {"position_share": share} | ({"quiz_share": lambda: share("quiz")} if "quiz" in columns else {})
-    return dict(sorted(recipes.items()))
-
-
-def _last_change(view: View, topic: str, previous: Array) -> Array:
-    """The position of the student's latest strictly earlier row with another topic, or -1."""
-    codes = view.codes(topic)[0]
-    starts = run_starts(codes)
-    before_run = np.repeat(starts[:-1] - 1, np.diff(starts))
-    found = np.where(at(codes, previous, -1) == codes, at(before_run, previous, -1), previous)
-    return np.where(at(view.student, found, -1) == view.student, found, -1)
-
-
-def _firsts(codes: Array) -> Array:
-    """Which rows are the first with their code, given that codes count up in order of first appearance."""
-    return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
-
-
-def _count_firsts(view: View, counts: Array) -> Array:
-    return view.earlier(counts[:, None])[:, 0].astype(np.int32)
-
-
-def _subjects_so_far(view: View, catalog: Catalog | None) -> Array:
-    assert catalog is not None
-    new_lists = np.flatnonzero(_firsts(view.codes("tags")[0]))
-    place, subject = listed(catalog)[view.ints("tags")[new_lists]].tocoo().coords
-    row = new_lists[place]
-    pairs = View(pl.DataFrame({"student": view.student[row], "subject": subject}))
-    return _count_firsts(view, np.bincount(row[_firsts(pairs.codes("subject")[0])], minlength=len(view)))
+        columns["position_share"] = _Past.share
+    if protocol == "completion" and "quiz" in available:
+        columns["quiz_share"] = lambda past: past.share("quiz")
+    return dict(sorted(columns.items()))

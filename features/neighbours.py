@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.featurize.family import Layout
-from pipeline.featurize.view import View
+from pipeline.features import Layout, View
 
 from ._encoding import shift
 

@@ -3,14 +3,13 @@
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
-from pipeline.featurize.family import Layout
-from pipeline.featurize.view import View, at
+from pipeline.features import Array, Layout, View, at
 
 from ._encoding import shift
 
 _KEEPS = {"": (0.5, 0.8, 0.95, 1.0), "tags": (0.5, 0.8, 1.0), "question": (0.6, 1.0), "quiz": (0.8, 1.0)}
 _PATTERN_LENGTH = 4
+_RECENT = ("last_surprise", "last_typical", "time_since", "surprise_", "lead_", "right", "wrongs")
 
 
 def reads() -> list[str]:
@@ -28,10 +27,11 @@ def provides(layout: Layout) -> list[str]:
 
 def transform(rows: pl.DataFrame, needed: set[str] | None) -> pl.DataFrame:
     view, columns = View(rows), dict[str, Array]()
-    # Other stages take only the patterns, as keys, so the rest is skipped when `needed` is given.
     for scope in (scope for scope in _KEEPS if not scope or scope in view):
         key = (scope,) if scope else ()
-        found = _patterns(view, key) | (_recent(view, key, _KEEPS[scope]) if needed is None else {})
+        found = _patterns(view, key)
+        if needed is None or any(name.startswith(_label(scope) + start) for name in needed for start in _RECENT):
+            found |= _recent(view, key, _KEEPS[scope])
         columns |= {f"{_label(scope)}{name}": values for name, values in found.items()}
     return view.frame(columns)
 

@@ -3,13 +3,9 @@
 import polars as pl
 from pydantic import Field
 
-from pipeline.compiled import in_threads
-from pipeline.config.params import Settings
-from pipeline.featurize.family import Layout, State
-from pipeline.featurize.sums import Keys, fit_sums, name_of, read_sums, refuse_undated
-from pipeline.featurize.view import View
+from pipeline.features import Keys, Layout, Settings, State, View, fit_sums, in_threads, name_of, read_sums, refuse_keys
 
-from ._encoding import shift
+from ._encoding import keys_needed, shift
 
 
 class Params(Settings):
@@ -26,7 +22,7 @@ def reads(params: Params) -> list[str]:
 
 
 def check(params: Params, layout: Layout) -> str | None:
-    return refuse_undated(params.keys, layout)
+    return refuse_keys(params.keys, layout)
 
 
 def fit(source: pl.DataFrame, params: Params, protocol: str) -> State:
@@ -36,8 +32,9 @@ def fit(source: pl.DataFrame, params: Params, protocol: str) -> State:
     return dict(zip(map(name_of, params.keys), tables, strict=True))
 
 
-def transform(rows: pl.DataFrame, state: State, params: Params, protocol: str) -> pl.DataFrame:
+def transform(rows: pl.DataFrame, state: State, params: Params, protocol: str, needed: set[str] | None) -> pl.DataFrame:
     view = View(rows)
     residuals = view.residuals(params.expected)
-    sums = {name_of(key): read_sums(view, key, residuals, state[name_of(key)], protocol) for key in params.keys}
+    keys = keys_needed(params.keys, needed)
+    sums = {name_of(key): read_sums(view, key, residuals, state[name_of(key)], protocol) for key in keys}
     return view.frame({f"residual({name})": shift(total, params.smoothing) for name, total in sums.items()})

@@ -7,19 +7,14 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.similarity import nearest, over_similar_questions, parts_of, residual_matrix
-from pipeline.featurize.view import View
+from pipeline.features import WEIGHTINGS, Array, Catalog, Settings, SimilarQuestions, State, View
 
 from ._effort import Effort
 from ._encoding import shift, shifts_by_likeness
 from ._picks import Picks, fit_picks
 
-# Which kind of weight each scope sums with.
-_SCOPES = {"close": 1, "closest": 2, "kin": 5}
+# The weighting of neighbours behind the columns that start with each name.
+_SCOPES = {"close": "closely", "closest": "tightly", "kin": "kin"}
 
 
 class Params(Settings):
@@ -34,59 +29,61 @@ def reads() -> list[str]:
 
 
 def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
-    view = View(source)
-    by_student = residual_matrix(view, view.student, (catalog.size("student"), catalog.size("question")))
-    by_question = parts_of(by_student.T.tocsr())
-    sizes = np.diff(by_question["starts"])
-    near = nearest(by_question, np.arange(len(sizes)), parts_of(by_student), sizes, params.neighbours, params.budget)
-    picks = {"picks": fit_picks(source, catalog)} if "option" in view else {}
-    kin = near.kinship() ** 2
-    return {"found": near.found, "weights": np.dstack([near.weights(), kin * kin**2]), **picks}
+    similar = SimilarQuestions.fit(View(source), catalog, params.neighbours, params.budget)
+    return {"similar": vars(similar), "picks": fit_picks(source, catalog) if "option" in source else None}
 
 
 def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:
-    view = View(rows)
-    expected, residuals = rows["_expected"].to_numpy(), view.residuals()
-    sums = _summed(view, [residuals, view.correct == 1, expected * view.seen, view.seen], state, protocol, view.wanted)
-    columns, own = shifts_by_likeness("similar_questions", sums, 1.0), expected[view.wanted]
-    columns["similar_questions_kin"] = shift(sums[:, _SCOPES["kin"]], 1.0)
-    for scope, kind in _SCOPES.items():
-        _, _, right, expected_right, count = sums[:, kind].T
-        columns[f"{scope}_right"] = (right + 0.5) / (count + 1)
-        columns[f"{scope}_easier"] = own - (expected_right + 0.1 * own) / (count + 0.1)
-    if "picks" not in state:
-        return view.frame(columns | _unevenness(view, residuals, None, state, protocol))
-    picks = Picks.of(view, state["picks"], expected)
-    effort, width = Effort.of(picks, expected, rows["ability"].to_numpy()), picks.values.shape[1]
-    sums = _summed(view, [picks.values, effort.values], state, protocol, view.wanted, list(_SCOPES.values()))
-    for kind, scope in enumerate(_SCOPES):
-        columns |= picks.habits(scope, sums[:, kind, :width]) | effort.columns(scope, sums[:, kind, width:])
-    return view.frame(columns | _unevenness(view, residuals, picks, state, protocol))
+    view, similar = View(rows), SimilarQuestions(**state["similar"])
+    picks = state["picks"] and Picks.of(view, state["picks"], rows["_expected"].to_numpy())
+    columns = _results(view, similar, protocol)
+    if picks:
+        columns |= _choices(view, picks, similar, protocol)
+    return view.frame(columns | _unevenness(view, picks, similar, protocol))
 
 
-def _unevenness(view: View, residuals: Array, picks: Picks | None, state: State, protocol: str) -> dict[str, Array]:
-    """How well this student's answers follow from their answers to close questions, and from a question's easiness."""
-    values = np.hstack([residuals, picks.values[:, :-4]]) if picks else residuals
-    close = _summed(view, [values], state, protocol, np.arange(len(view)), [_SCOPES["kin"]])[:, 0]
-    easiness = view.rows["easiness"].to_numpy()
-    each = [shift(close, 1.0) * values[:, 0], (close[:, 2:] * values[:, 2:]).sum(axis=1), easiness * values[:, 0]]
-    sums = view.known(np.column_stack([*each, values[:, 1], easiness**2 * values[:, 1]]), protocol)[view.wanted]
-    columns = {
-        "unevenness": sums[:, 0] / (sums[:, 3] + 5),
-        "steepness": easiness[view.wanted] * sums[:, 2] / (sums[:, 4] + 8),
-    }
-    return columns | ({"letter_runs": sums[:, 1] / (sums[:, 3] + 5)} if picks else {})
+def _results(view: View, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:
+    """How the student did on the neighbours, and whether those were easier than this question."""
+    expected = view.rows["_expected"].to_numpy()
+    values = {"residuals": view.residuals(), "right": view.correct == 1, "expected": expected * view.seen}
+    sums = similar.sums(view, view.wanted, protocol, WEIGHTINGS, **values, answers=view.seen)
+    columns = shifts_by_likeness("similar_questions", {name: each["residuals"] for name, each in sums.items()}, 1.0)
+    columns["similar_questions_kin"] = shift(sums["kin"]["residuals"], 1.0)
+    own = expected[view.wanted]
+    for scope, weighting in _SCOPES.items():
+        total = sums[weighting]
+        columns[f"{scope}_right"] = (total["right"] + 0.5) / (total["answers"] + 1)
+        columns[f"{scope}_easier"] = own - (total["expected"] + 0.1 * own) / (total["answers"] + 0.1)
+    return columns
 
 
-def _summed(
-    view: View, parts: list[Array], state: State, protocol: str, rows: Array, kinds: list[int] | None = None
-) -> Array:
-    """`rows` x kinds of weight x the columns of `parts`."""
-    values, moment = np.column_stack(parts).astype(np.float32), view.moment if protocol == "forecast" else -view.moment
-    chosen = np.arange(state["weights"].shape[2]) if kinds is None else np.array(kinds)
-    scratch = np.empty((len(state["found"]), values.shape[1]), np.float32)
-    sums = np.zeros((len(rows), len(chosen), values.shape[1]), np.float32)
-    over_similar_questions(
-        view.student, moment, view.question, values, rows, state["found"], state["weights"], chosen, scratch, sums
+def _choices(view: View, picks: Picks, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:
+    """Which options the student favoured on the neighbours, and whether they were trying there."""
+    effort, columns = (
+        Effort.of(picks, view.rows["_expected"].to_numpy(), view.rows["ability"].to_numpy()),
+        dict[str, Array](),
     )
-    return sums
+    sums = similar.sums(view, view.wanted, protocol, list(_SCOPES.values()), picks=picks.values, effort=effort.values)
+    for scope, weighting in _SCOPES.items():
+        columns |= picks.habits(scope, sums[weighting]["picks"]) | effort.columns(scope, sums[weighting]["effort"])
+    return columns
+
+
+def _unevenness(view: View, picks: Picks | None, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:
+    """How well this student's answers follow from their answers to close questions, and from a question's easiness."""
+    residuals, easiness = view.residuals(), view.rows["easiness"].to_numpy()
+    letters, (surprise, variance) = picks.letters if picks else np.empty((len(view), 0)), residuals.T
+    kin = similar.sums(view, np.arange(len(view)), protocol, ["kin"], residuals=residuals, letters=letters)["kin"]
+    each = {
+        "followed": shift(kin["residuals"], 1.0) * surprise,
+        "same_letter": (kin["letters"] * letters).sum(axis=1),
+        "variance": variance,
+        "by_easiness": easiness * surprise,
+        "by_easiness_variance": easiness**2 * variance,
+    }
+    total = dict(zip(each, view.known(np.column_stack(list(each.values())), protocol)[view.wanted].T, strict=True))
+    columns = {
+        "unevenness": total["followed"] / (total["variance"] + 5),
+        "steepness": easiness[view.wanted] * total["by_easiness"] / (total["by_easiness_variance"] + 8),
+    }
+    return columns | ({"letter_runs": total["same_letter"] / (total["variance"] + 5)} if picks else {})

@@ -4,11 +4,17 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.similarity import nearest, over_similar_students, parts_of, residual_matrix
-from pipeline.featurize.view import View
+from pipeline.features import (
+    WEIGHTINGS,
+    Catalog,
+    Settings,
+    State,
+    View,
+    nearest,
+    over_similar_students,
+    parts_of,
+    residual_matrix,
+)
 
 from ._encoding import shifts_by_likeness
 
@@ -45,4 +51,6 @@ def transform(rows: pl.DataFrame, state: State, params: Params) -> pl.DataFrame:
     over_similar_students(
         *asked, near.found, weights, others["starts"], others["members"], others["values"], scratch, sums
     )
-    return view.frame(shifts_by_likeness("similar_students", sums, 2.0))
+    return view.frame(
+        shifts_by_likeness("similar_students", dict(zip(WEIGHTINGS, sums.swapaxes(0, 1), strict=False)), 2.0)
+    )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from pipeline.featurize.family import Layout
+from pipeline.features import Layout
 
 
 def check(layout: Layout) -> str | None:

@@ -4,12 +4,21 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import Layout, State
-from pipeline.featurize.sums import Keys, fit_sums, is_dated, name_of, read_sums
-from pipeline.featurize.view import View, at
+from pipeline.features import (
+    Array,
+    Catalog,
+    Keys,
+    Layout,
+    Settings,
+    State,
+    View,
+    at,
+    fit_sums,
+    is_dated,
+    name_of,
+    read_sums,
+    refuse_keys,
+)
 from pipeline.latent.subjects import lineage, listed
 
 _ANCESTOR_LEVELS = (1, 2)
@@ -32,7 +41,7 @@ def check(params: Params, layout: Layout) -> str | None:
             return f"key '{name_of(key)}' must hold `subject`."
         if is_dated(key, layout.protocol):
             return f"key '{name_of(key)}' needs the future here. Use a target_encoding stage, with `tags`."
-    return None
+    return refuse_keys(params.keys, layout)
 
 
 def fit(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -> State:

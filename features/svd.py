@@ -9,11 +9,7 @@ import polars as pl
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import State
-from pipeline.featurize.view import View, at
+from pipeline.features import Array, Catalog, Settings, State, View, at
 
 from ._factors import right_factors
 

@@ -4,15 +4,24 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pipeline.compiled import Array, in_threads
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import Layout, State
-from pipeline.featurize.folds import FoldEncoder, Target
-from pipeline.featurize.sums import Keys, fit_sums, name_of, read_sums, refuse_undated
-from pipeline.featurize.view import View
+from pipeline.features import (
+    Array,
+    Catalog,
+    FoldEncoder,
+    Keys,
+    Layout,
+    Settings,
+    State,
+    Target,
+    View,
+    fit_sums,
+    in_threads,
+    name_of,
+    read_sums,
+    refuse_keys,
+)
 
-from ._encoding import count_scale
+from ._encoding import count_scale, keys_needed
 
 
 class Params(Settings):
@@ -31,7 +40,7 @@ def reads(params: Params) -> list[str]:
 
 
 def check(params: Params, layout: Layout) -> str | None:
-    return refuse_undated(params.keys, layout)
+    return refuse_keys(params.keys, layout)
 
 
 def fit(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str, train_rows: int) -> State:
@@ -46,10 +55,12 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str, t
     }
 
 
-def transform(rows: pl.DataFrame, state: State, params: Params, catalog: Catalog, protocol: str) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, state: State, params: Params, catalog: Catalog, protocol: str, needed: set[str] | None
+) -> pl.DataFrame:
     view, columns = View(rows), dict[str, Array]()
     values = _indicators(view, params, catalog)
-    for key in params.keys:
+    for key in keys_needed(params.keys, needed):
         sums = read_sums(view, key, values, state["keys"][name_of(key)], protocol)
         right, options = (
             _smoothed(sums[:, part], state["totals"][part], params) for part in (slice(2), slice(2, None))

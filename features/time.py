@@ -4,11 +4,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.family import Layout
-from pipeline.featurize.view import View, at
+from pipeline.features import Array, Catalog, Layout, Settings, View, at, local_time
 
 LABELS = False
 
@@ -41,15 +37,12 @@ def transform(rows: pl.DataFrame, params: Params, catalog: Catalog, protocol: st
     view = View(rows)
     columns: dict[str, Array | pl.Series] = {**_gaps(view, protocol), **_sessions(view, params.session_minutes * 60)}
     if catalog.calendar:
-        columns |= rows.select(_calendar() + (_age() if "birth" in rows else [])).to_dict()
+        columns |= rows.select(_calendar(local_time(catalog)) + (_age() if "birth" in rows else [])).to_dict()
     return view.frame(columns)
 
 
 def _since_first(view: View, time: Array, *key: str) -> Array:
-    codes, count = view.codes(*key)
-    first = np.empty(count)
-    first[codes[::-1]] = time[::-1]
-    return np.asarray(time - first[codes])
+    return np.asarray(time - time[view.first(*key)])
 
 
 def _gaps(view: View, protocol: str) -> dict[str, Array]:
@@ -81,14 +74,14 @@ def _sessions(view: View, longest_gap: float) -> dict[str, Array]:
     return {"session": number, "session_position": position, "session_elapsed": elapsed}
 
 
-def _calendar() -> list[pl.Expr]:
-    days = (pl.col("time") / _DAY).floor().cast(pl.Int32)
+def _calendar(time: pl.Expr) -> list[pl.Expr]:
+    days = (time / _DAY).floor().cast(pl.Int32)
     day, weekday = days.cast(pl.Date).dt.day(), ((days + 3) % 7).cast(pl.Int8)
     first_weekday = (weekday - day + 1) % 7
     return [
         days.alias("_date"),
         weekday.alias("weekday"),
-        (pl.col("time") % _DAY // 3600).cast(pl.Int8).alias("hour"),
+        (time % _DAY // 3600).cast(pl.Int8).alias("hour"),
         day.alias("day"),
         ((day + first_weekday + 6) // 7).alias("week_of_month"),
     ]

@@ -3,10 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.compiled import Array
-from pipeline.config.params import Settings
-from pipeline.data.catalog import Catalog
-from pipeline.featurize.view import MISSING, View, at
+from pipeline.features import MISSING, Array, Catalog, Settings, View, at
 
 _SLOTS = 9
 _BLOCK = _SLOTS + 1

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipeline.api import Model, Run, load, run
+    from pipeline.api import Model, Run, cross_validate, fit, load, read, run
 
-__all__ = ["Model", "Run", "load", "run"]
+__all__ = ["Model", "Run", "cross_validate", "fit", "load", "read", "run"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,7 @@
 """The one error that users are meant to see, and helpers that word it."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -25,3 +26,13 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     if close := get_close_matches(name, choices, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}."
+
+
+class DataWarning(UserWarning):
+    """What the command line prints as a note: something in the data was dropped, repaired or not recognised."""
+
+
+def warn_of(notes: Iterable[str]) -> None:
+    """Pass notes to whoever called the Python API."""
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=3)

@@ -5,19 +5,18 @@ from pathlib import Path
 from pipeline.cli._options import History, Output, refuse_overwriting
 
 
-def main(config: Path, rows: Path, /, *, output: Output, history: History = None) -> None:
+def main(config: Path, rows: Path, /, *, output: Output, history: History = None, version: int | None = None) -> None:
     """Score new rows with the saved model, without retraining.
 
     Args:
         config: The YAML file whose outputs/model/ to use, or a model folder.
         rows: A table with a student and a question on each row.
+        version: An earlier model of the project, as `chalkboost versions` lists them.
     """
-    from pipeline.planning.plan import model_folder
-    from pipeline.training.model import SavedModel
-    from pipeline.training.predictions import write_predictions
+    from pipeline.api import load
+    from pipeline.pages.sheets import write_table
 
     refuse_overwriting(output, config, rows, history)
-    model = SavedModel(model_folder(config))
-    read, predictions = model.score(rows, history)
-    write_predictions(predictions, output)
-    print(*model.unfamiliar(read), f"Wrote {len(predictions):,} predictions to {output}.", sep="\n")
+    read, predictions = load(config, version=version).trained.score(rows, history)
+    write_table(predictions, output)
+    print(*read.notes, f"Wrote {len(predictions):,} predictions to {output}.", sep="\n")

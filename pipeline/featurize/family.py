@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-from pipeline.config.params import Settings
+from pipeline.config.params import Settings, as_list
+from pipeline.data.availability import Availability
 from pipeline.errors import UserError, nearest
-from pipeline.featurize.loading import blaming, import_file
+from pipeline.featurize.loading import blaming, import_file, mentioned_files
 
 State: TypeAlias = dict[str, Any]
 
-OUTCOMES = ("correct", "option", "key")
 
-_COMMON = ("params", "catalog", "protocol")
+_COMMON = ("params", "catalog", "protocol", "files")
 _FITTED = (*_COMMON, "constants", "train_rows")
 _ARGUMENTS = {
     "transform": ("rows", "state", "needed", *_FITTED),
@@ -36,6 +36,11 @@ class Layout:
     columns: frozenset[str]
     calendar: bool
     protocol: str
+    signals: tuple[str, ...] = ()
+
+    @property
+    def availability(self) -> Availability:
+        return Availability(self.protocol, self.signals)
 
     @property
     def ordered(self) -> bool:
@@ -44,17 +49,25 @@ class Layout:
 
 @dataclass(frozen=True)
 class Family:
-    """A loaded feature file. Its functions take whichever of their allowed arguments they name."""
+    """A loaded feature file. Its functions take whichever of their allowed arguments they name.
+
+    `folder` holds the Python files beside it as they were when it was loaded, and `files` the data that it reads.
+    """
 
     path: Path
     module: ModuleType
+    folder: Mapping[str, bytes]
+    files: Mapping[str, Path]
     functions: Mapping[str, tuple[Callable[..., Any], tuple[str, ...]]]
 
     @classmethod
-    def load(cls, path: Path) -> "Family":
-        module = import_file(path)
+    def load(cls, path: Path, files: Mapping[str, Path] | None = None) -> "Family":
+        module, folder = import_file(path)
         found = {name: function for name in _ARGUMENTS if inspect.isfunction(function := getattr(module, name, None))}
-        family = cls(path, module, {name: (f, tuple(inspect.signature(f).parameters)) for name, f in found.items()})
+        functions = {name: (each, tuple(inspect.signature(each).parameters)) for name, each in found.items()}
+        if files is None:
+            files = {name: path.parent / name for name in [*_names(module, "FILES"), *mentioned_files(path)]}
+        family = cls(path, module, folder, files, functions)
         family._check()
         return family
 
@@ -65,7 +78,9 @@ class Family:
                 "Start a helper file's name with an underscore."
             )
         if not (isinstance(self.params_type, type) and issubclass(self.params_type, Settings)):
-            raise UserError(f"{self.path}:1: Params must be a subclass of pipeline.config.params.Settings.")
+            raise UserError(f"{self.path}:1: Params must be a subclass of pipeline.features.Settings.")
+        for name in (name for name, file in self.files.items() if not file.is_file()):
+            raise UserError(f"{self.path}:1: FILES names '{name}', and there is no file {self.files[name]}.")
         for name, (_, arguments) in self.functions.items():
             for argument in set(arguments) - set(_ARGUMENTS[name]):
                 raise self.error(f"{name}() cannot be given '{argument}'. {nearest(argument, _ARGUMENTS[name])}", name)
@@ -89,20 +104,26 @@ class Family:
         return tuple(getattr(self.module, "PROTOCOLS", ("completion", "forecast")))
 
     @property
-    def describer(self) -> str:
-        return "after" if self.has("after") else "transform"
+    def scope(self) -> list[str]:
+        """With `SCOPE = "quiz"`, `after` hands each row the value of the student's latest answer in that quiz."""
+        return ["tags" if name in ("subject", "subjects") else name for name in _names(self.module, "SCOPE")]
 
     def has(self, function: str) -> bool:
         return function in self.functions
 
     def call(self, name: str, **available: object) -> Any:
         function, arguments = self.functions[name]
+        available["files"] = self.files
         with blaming(self.path):
             return function(**{argument: available[argument] for argument in arguments})
 
     def where(self, function: str | None = None) -> str:
-        code = self.functions[function or self.describer][0].__code__
+        code = self.functions[function or ("after" if self.has("after") else "transform")][0].__code__
         return f"{code.co_filename}:{code.co_firstlineno}"
 
     def error(self, message: str, function: str | None = None) -> UserError:
         return UserError(f"{self.where(function)}: {message}")
+
+
+def _names(module: ModuleType, constant: str) -> list[str]:
+    return [str(name) for name in cast("list[object]", as_list(getattr(module, constant, None)))]

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from types import CodeType, ModuleType
 
 from pipeline.errors import UserError
 
-_loaded: dict[Path, dict[str, bytes]] = {}
+_loaded: dict[Path, object] = {}
 
 
 class _FromSource(SourceFileLoader):
@@ -23,22 +24,41 @@ class _FromSource(SourceFileLoader):
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
-def import_file(path: Path) -> ModuleType:
-    """Import `path` inside a package made from its folder, so `from ._util import x` works and nothing is shadowed."""
+def import_file(path: Path) -> tuple[ModuleType, dict[str, bytes]]:
+    """Import `path` inside a package made from its folder, so `from ._util import x` works and nothing is shadowed.
+
+    The folder's Python files are returned too, by their relative paths.
+    """
     folder = path.parent.resolve()
     package = "_features_" + hashlib.sha256(bytes(folder)).hexdigest()[:12]
-    texts = {str(file): file.read_bytes() for file in folder.rglob("[!.]*.py")}
-    if _loaded.get(folder) != texts:
+    texts = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("[!.]*.py")}
+    # A file may read its data as it is imported, so a change to that counts too.
+    version = texts, {file: file.stat().st_mtime_ns for file in _data_files(folder)}
+    if _loaded.get(folder) != version:
         for name in [name for name in sys.modules if name.partition(".")[0] == package]:
             del sys.modules[name]
         spec = ModuleSpec(package, None, is_package=True)
         spec.submodule_search_locations = [str(folder)]
         sys.modules[package] = module_from_spec(spec)
-        for inner in {str(Path(file).parent) for file in texts}:
+        for inner in {str((folder / file).parent) for file in texts}:
             sys.path_importer_cache[inner] = FileFinder(inner, (_FromSource, [".py"]))
-        _loaded[folder] = texts
+        _loaded[folder] = version
     with blaming(path):
-        return importlib.import_module(f"{package}.{path.stem}")
+        return importlib.import_module(f"{package}.{path.stem}"), texts
+
+
+def mentioned_files(path: Path) -> list[str]:
+    """The data files beside a feature file whose names it, or a helper, holds in quotes."""
+    if not (files := _data_files(path.parent)):
+        return []
+    code = b"".join(file.read_bytes() for file in (path, *path.parent.glob("_*.py")))
+    quoted = (file for file in files if any(os.fsencode(file.name + quote) in code for quote in "'\""))
+    return [file.relative_to(path.parent).as_posix() for file in quoted]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    found = (Path(root, name) for root, _, names in os.walk(folder) if "__pycache__" not in root for name in names)
+    return sorted(file for file in found if file.suffix != ".py" and not file.name.startswith(".") and file.is_file())
 
 
 @contextmanager
@@ -57,4 +77,5 @@ def blaming(path: Path) -> Iterator[None]:
             for frame in frames
             if path.parent.resolve() in Path(frame.filename).parents
         ]
-        raise UserError(f"{own[-1] if own else path}: {type(error).__name__}: {error}") from error
+        hint = " List the files that a feature reads in its FILES." if isinstance(error, FileNotFoundError) else ""
+        raise UserError(f"{own[-1] if own else path}: {type(error).__name__}: {error}{hint}") from error

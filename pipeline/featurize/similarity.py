@@ -1,16 +1,20 @@
 """Sparse nearest neighbours, among questions or among students. Work for each query is bounded, so time is linear."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from pipeline.compiled import Array, in_threads, kernel
+from pipeline.data.catalog import Catalog
 from pipeline.featurize.view import View
 
 _QUERIES_A_CALL, _KINSHIP_PARTS = 512, 16
 _LEAST_WINDOW = 200
+# Three weightings that favour the closest neighbours ever more; the agreement in results, and its size; and kinship.
+WEIGHTINGS = ("loosely", "closely", "tightly", "agreement", "agreement_size", "kin")
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Neighbours:
     agreement: Array
 
     def weights(self) -> Array:
-        """Queries x k x kinds: three that favour the closest ever more, then the agreement and its size."""
+        """Queries x k x all `WEIGHTINGS` but the last."""
         close = self._closeness()
         return np.stack([self.cosine**2, close, close * close**2, self.agreement, np.abs(self.agreement)], axis=2)
 
@@ -41,6 +45,48 @@ class Neighbours:
     def _closeness(self) -> Array:
         """The fourth power of each cosine, relative to the query's best."""
         return np.asarray(np.square(np.square(self.cosine / (self.cosine.max(axis=1, keepdims=True) + 1e-6))))
+
+
+@dataclass(frozen=True)
+class SimilarQuestions:
+    """Each question's neighbours, or -1, and their weights under each of `WEIGHTINGS`."""
+
+    found: Array
+    weights: Array
+
+    @classmethod
+    def fit(cls, view: View, catalog: Catalog, neighbours: int, budget: int) -> "SimilarQuestions":
+        by_student = residual_matrix(view, view.student, (catalog.size("student"), catalog.size("question")))
+        by_question = parts_of(by_student.T.tocsr())
+        sizes = np.diff(by_question["starts"])
+        near = nearest(by_question, np.arange(len(sizes)), parts_of(by_student), sizes, neighbours, budget)
+        kin = near.kinship() ** 2
+        return cls(near.found, np.dstack([near.weights(), kin * kin**2]))
+
+    def sums(
+        self, view: View, rows: Array, protocol: str, weightings: Sequence[str], **values: Array
+    ) -> dict[str, dict[str, Array]]:
+        """For the `rows`, sums of `values` over the student's answers to neighbours, as far as the protocol allows.
+
+        The result is by weighting and then by the name of the values, each of which is a column or a matrix.
+        """
+        table, kinds = (
+            np.column_stack(list(values.values())).astype(np.float32),
+            list(map(WEIGHTINGS.index, weightings)),
+        )
+        moment = view.moment if protocol == "forecast" else np.full_like(view.moment, -1)
+        scratch = np.empty((len(self.found), table.shape[1]), np.float32)
+        sums = np.zeros((len(rows), len(kinds), table.shape[1]), np.float32)
+        neighbours = (self.found, self.weights, np.array(kinds))
+        over_similar_questions(view.student, moment, view.question, table, rows, *neighbours, scratch, sums)
+        ends = np.cumsum([math.prod(each.shape[1:]) for each in values.values()])
+        return {
+            weighting: {
+                name: part if each.ndim == 2 else part[:, 0]
+                for (name, each), part in zip(values.items(), np.hsplit(sums[:, kind], ends[:-1]), strict=True)
+            }
+            for kind, weighting in enumerate(weightings)
+        }
 
 
 @kernel

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pipeline.compiled import Array
 from pipeline.featurize import running
-from pipeline.featurize.family import OUTCOMES, Layout, State
+from pipeline.featurize.family import Layout, State
 from pipeline.featurize.index import Index
 from pipeline.featurize.view import View, at
 from pipeline.latent.runs import run_starts
@@ -23,19 +23,12 @@ MOST_KEYS, MOST_KEY_COLUMNS = 2_000, 12
 _EXACT, _GROWTH = 32, 1.06
 
 
-def _without_outcomes(key: list[str]) -> list[str]:
-    for name in set(key) & set(OUTCOMES):
-        raise ValueError(f"'{name}' is an outcome, so a key cannot hold it")
-    return key
-
-
 Key: TypeAlias = Annotated[
     list[str],
     BeforeValidator(
         lambda key: key.split("+") if isinstance(key, str) else key, json_schema_input_type=str | list[str]
     ),
     Field(min_length=1, max_length=MOST_KEY_COLUMNS),
-    AfterValidator(_without_outcomes),
 ]
 Keys: TypeAlias = Annotated[
     list[Key],
@@ -52,8 +45,10 @@ def is_dated(key: Sequence[str], protocol: str) -> bool:
     return protocol == "forecast" and "student" not in key and not DATED.isdisjoint(key)
 
 
-def refuse_undated(keys: Sequence[Sequence[str]], layout: Layout) -> str | None:
-    """Why these keys cannot be used, if they need dates that the log lacks."""
+def refuse_keys(keys: Sequence[Sequence[str]], layout: Layout) -> str | None:
+    """Why these keys cannot be used, if one is unknown before the answer, or needs dates that the log lacks."""
+    for name in (name for key in keys for name in key if name in layout.availability.unknown):
+        return f"'{name}' is an outcome, not known before the student answers, so a key cannot hold it."
     dated = [name_of(key) for key in keys if is_dated(key, layout.protocol)]
     if dated and not layout.calendar:
         return f"key '{dated[0]}' needs the future: without dates, classmates' answers cannot be put in order."

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
+from pipeline.data.catalog import Catalog
 from pipeline.featurize import running
 from pipeline.featurize.index import Index
 
@@ -124,6 +125,13 @@ class View:
         codes, count = self.codes(*key)
         return _previous(codes, count, self.moment)
 
+    def first(self, *key: str) -> Array:
+        """The position of the student's first row with the same key, which may be the row itself."""
+        codes, count = self.codes(*key)
+        first = np.empty(count, np.int32)
+        first[codes[::-1]] = np.arange(len(codes) - 1, -1, -1, dtype=np.int32)
+        return first.take(codes)
+
     def following(self, *key: str) -> Array:
         """The position of the student's first strictly later row with the same key, or -1."""
         codes, count = self.codes(*key)
@@ -153,6 +161,14 @@ def at(values: Array, positions: Array, missing: float = np.nan) -> Array:
     if len(values) == 0:
         return np.full((len(positions), *values.shape[1:]), missing)
     return np.where(inside.reshape(-1, *[1] * (values.ndim - 1)), values.take(positions, axis=0, mode="clip"), missing)
+
+
+def local_time(catalog: Catalog) -> pl.Expr:
+    """`time` as the students' own clocks show it, in seconds, for taking hours and days from."""
+    if catalog.timezone == "UTC":
+        return pl.col("time")
+    stamp = (pl.col("time") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(catalog.timezone)
+    return stamp.dt.replace_time_zone(None).dt.epoch("ms") / 1000
 
 
 def _matrix(values: Array) -> Array:

@@ -1,6 +1,5 @@
 """What the presets that train a model share: leaving out what the data cannot support, and writing the rest."""
 
-import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,15 +8,14 @@ from pathlib import Path
 
 from pipeline.featurize.discovery import discover, folders
 from pipeline.featurize.family import Family, Layout
-from pipeline.featurize.sums import refuse_undated
-from pipeline.intervals import FEWEST_STUDENTS
+from pipeline.featurize.sums import refuse_keys
 from pipeline.presets._survey import Survey
 
 _DERIVING = ("time", "history", "recency")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StageWriter:
     """Builds the lines under `stages:` for one surveyed log."""
 
     survey: Survey
@@ -28,7 +26,7 @@ class Recipe:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.survey.columns, self.survey.calendar, self.survey.protocol)
+        return Layout(self.survey.columns, self.survey.calendar, self.survey.protocol, self.survey.signals)
 
     def has(self, *columns: str) -> bool:
         return self.survey.columns.issuperset(columns)
@@ -46,13 +44,9 @@ class Recipe:
 
     def usable(self, keys: Iterable[str]) -> list[str]:
         """The keys whose columns exist, and that the protocol allows."""
-        known = (self.survey.columns | self._made_by.keys() | {"subject"}) - (
-            {"confidence"} if self.forecast else set()
-        )
+        known = self.survey.columns | self._made_by.keys() | {"subject"}
         return [
-            key
-            for key in keys
-            if known.issuperset(key.split("+")) and not refuse_undated([key.split("+")], self.layout)
+            key for key in keys if known.issuperset(key.split("+")) and not refuse_keys([key.split("+")], self.layout)
         ]
 
     def keyed(
@@ -74,14 +68,8 @@ class Recipe:
 
     def render(self, split: str, stages: Iterable[str]) -> str:
         """`split` holds that block's settings, other than the shares."""
-        top = f"{self.survey.header}\nsplit: {{tune: 0.1, holdout: {self._holdout}, {split}}}\n"
-        return f"{top}\nstages:\n{self.survey.stages}{''.join(stages)}"
-
-    @property
-    def _holdout(self) -> float:
-        """Where whole students are held out, one class would otherwise leave too few for any interval."""
-        enough = FEWEST_STUDENTS / (self.survey.students or math.inf) if self.forecast else 0
-        return min(max(round(enough, 2), 0.1), 0.25)
+        shares = ", ".join(f"{name}: {value}" for name, value in self.survey.split().items())
+        return f"{self.survey.header}\nsplit: {{{shares}, {split}}}\n\nstages:\n{self.survey.stages}{''.join(stages)}"
 
 
 def line(name: str, settings: str = "", comment: str = "", *, when: object = True) -> str:

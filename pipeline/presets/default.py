@@ -1,7 +1,7 @@
 """The most accurate model that the data supports."""
 
-from pipeline.presets._survey import InitRequest, survey
-from pipeline.presets._training import Recipe, block, heading, line
+from pipeline.presets._survey import InitRequest, Survey, survey
+from pipeline.presets._training import StageWriter, block, heading, line
 
 _ENCODINGS = """question student tags quiz student+tags student+quiz student+group student+confidence student+_date
     question+age_group question+confidence question+group question+quiz question+scheme"""
@@ -16,41 +16,45 @@ _TRANSITIONS = """question tags question+last_result question+_previous_question
 
 
 def render(request: InitRequest) -> str:
-    recipe = Recipe(survey(request, simulated=30_000))
+    return for_survey(survey(request, simulated=30_000))
+
+
+def for_survey(found: Survey) -> str:
+    writer = StageWriter(found)
     # More folds leave each model more rows, which matters only while rows are scarce.
-    folds = 5 if recipe.survey.rows < 200_000 else 3
+    folds = 5 if writer.survey.rows < 200_000 else 3
     split = f"folds: {folds}, max_rows: 500000, seed: 0"
-    return recipe.render(split, [*_features(recipe), *_tiers(recipe)])
+    return writer.render(split, [*_features(writer), *_tiers(writer)])
 
 
-def _features(recipe: Recipe) -> list[str]:
-    ordered, forecast, subjects = recipe.layout.ordered, recipe.forecast, recipe.has("tags")
+def _features(writer: StageWriter) -> list[str]:
+    ordered, forecast, subjects = writer.layout.ordered, writer.forecast, writer.has("tags")
     on_ability = "needs: [ability]"
     residuals = _RESIDUALS.split() + (_TRANSITIONS.split() if forecast else [])
-    with_options = _OPTION_ENCODINGS.split() * recipe.has("option")
+    with_options = _OPTION_ENCODINGS.split() * writer.has("option")
     plain = [key for key in _ENCODINGS.split() if key not in with_options]
     return [
         heading("Features. Any file that you drop into features/ joins these."),
         line("attributes"),
-        line("time", when=recipe.has("time")),
+        line("time", when=writer.has("time")),
         line("history", when=ordered),
         line("subject_tree", when=subjects),
         line("subject_svd", when=subjects),
         line("svd"),
-        recipe.keyed("encodings", plain, "kind: target_encoding"),
-        recipe.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
+        writer.keyed("encodings", plain, "kind: target_encoding"),
+        writer.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
         line("ability", "" if forecast else "dimensions: 6, guessing: true"),
         line("recency", on_ability, when=forecast),
         line("streaks", when=forecast),
-        recipe.keyed("residuals", residuals, "kind: residual_encoding", needs=["ability"]),
+        writer.keyed("residuals", residuals, "kind: residual_encoding", needs=["ability"]),
         line("similar_questions", on_ability),
         line("neighbours", on_ability, when=ordered and not forecast),
-        line("distractors", when=recipe.has("option")),
+        line("distractors", when=writer.has("option")),
     ]
 
 
-def _tiers(recipe: Recipe) -> list[str]:
-    shared = (recipe.targets, "offset: ability", "option_offset: distractors" * recipe.has("option"))
+def _tiers(writer: StageWriter) -> list[str]:
+    shared = (writer.targets, "offset: ability", "option_offset: distractors" * writer.has("option"))
     return [
         heading("Three tiers: choose features, predict out of fold, then stack."),
         block("select", *shared, "top: 100"),

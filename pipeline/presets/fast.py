@@ -1,21 +1,25 @@
 """The quickest good model of correctness: an ability model, a few residual encodings and one small LightGBM."""
 
-from pipeline.presets._survey import InitRequest, survey
-from pipeline.presets._training import Recipe, block, line
+from pipeline.presets._survey import InitRequest, Survey, survey
+from pipeline.presets._training import StageWriter, block, line
 
 _RESIDUALS = "student+tags student+quiz student+confidence question+group question+confidence confidence"
 _LIGHTGBM = "{rounds: 100, patience: 10, learning_rate: 0.12, feature_fraction: 0.6}"
 
 
 def render(request: InitRequest) -> str:
-    recipe = Recipe(survey(request))
+    return for_survey(survey(request))
+
+
+def for_survey(found: Survey) -> str:
+    writer = StageWriter(found)
     stages = [
         line("attributes"),
         line("ability", "sweeps: 5, calibration_rows: 0"),
-        recipe.keyed("residuals", _RESIDUALS.split(), "kind: residual_encoding", needs=["ability"]),
-        line("recency", "needs: [ability]", when=recipe.forecast),
-        line("similar_questions", "needs: [ability]", when=not recipe.forecast and not recipe.has("quiz")),
+        writer.keyed("residuals", _RESIDUALS.split(), "kind: residual_encoding", needs=["ability"]),
+        line("recency", "needs: [ability]", when=writer.forecast),
+        line("similar_questions", "needs: [ability]", when=not writer.forecast and not writer.has("quiz")),
         block("meta", "offset: ability", f"models: {{lightgbm: {_LIGHTGBM}}}"),
         line("stack", "needs: [meta], models: []", "calibrates, and keeps the ability model if trees add nothing"),
     ]
-    return recipe.render("folds: 1, blocks: 8, max_rows: 150000, seed: 0", stages)
+    return writer.render("folds: 1, blocks: 8, max_rows: 150000, seed: 0", stages)

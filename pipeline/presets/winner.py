@@ -1,7 +1,7 @@
 """The features and booster settings that won Task 1 of the NeurIPS 2020 Education Challenge, on our tiers and split."""
 
-from pipeline.presets._survey import InitRequest, survey
-from pipeline.presets._training import Recipe, block, heading, line
+from pipeline.presets._survey import InitRequest, Survey, survey
+from pipeline.presets._training import StageWriter, block, heading, line
 
 _HISTORY = "position_by_5 quiz_position_by_5 same_subjects seen_subjects"
 _PEOPLE = "gender premium gender+premium age age+gender age+premium age+gender+premium"
@@ -29,36 +29,40 @@ _CATBOOST = """{{learning_rate: {rate}, depth: {depth}, bagging_temperature: 0.2
 
 
 def render(request: InitRequest) -> str:
-    recipe = Recipe(survey(request))
-    subjects = recipe.has("tags")
-    subject_keys = _SUBJECT_KEYS.split() + ["subject+scheme"] * (not recipe.forecast)
+    return for_survey(survey(request))
+
+
+def for_survey(found: Survey) -> str:
+    writer = StageWriter(found)
+    subjects = writer.has("tags")
+    subject_keys = _SUBJECT_KEYS.split() + ["subject+scheme"] * (not writer.forecast)
     stages = [
         heading("Features."),
-        line("time", when=recipe.has("time")),
-        line("history", when=recipe.layout.ordered),
-        recipe.keyed("attributes", _CATEGORIES.split(), field="ranks"),
-        recipe.keyed(
-            "encodings", KEYS, "kind: target_encoding", "smoothing: 5", "options: true" * recipe.has("option")
+        line("time", when=writer.has("time")),
+        line("history", when=writer.layout.ordered),
+        writer.keyed("attributes", _CATEGORIES.split(), field="ranks"),
+        writer.keyed(
+            "encodings", KEYS, "kind: target_encoding", "smoothing: 5", "options: true" * writer.has("option")
         ),
-        recipe.keyed("subject_tree", subject_keys * subjects),
+        writer.keyed("subject_tree", subject_keys * subjects),
         line("subject_svd", "components: 5", when=subjects),
         heading("Three tiers: choose features, predict out of fold, then stack."),
         block(
             "select",
-            recipe.targets,
+            writer.targets,
             "top: 100",
             *_boosters(_XGBOOST.format(rate=0.1), _CATBOOST.format(rate=0.2, depth=9, patience=20)),
         ),
         block(
             "meta",
             "needs: [select]",
-            recipe.targets,
+            writer.targets,
             *_boosters(_XGBOOST.format(rate=0.05), _CATBOOST.format(rate=0.1, depth=8, patience=10)),
             "  mlp: {}",
         ),
         line("stack", "needs: [meta]"),
     ]
-    return recipe.render("folds: 5, blocks: 5, max_rows: 300000, seed: 46", stages)
+    return writer.render("folds: 5, blocks: 5, max_rows: 300000, seed: 46", stages)
 
 
 def _boosters(xgboost: str, catboost: str) -> list[str]:

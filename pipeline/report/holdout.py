@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from pipeline.compiled import Array
 from pipeline.intervals import Estimate, Resampler
-from pipeline.training.metrics import calibration_bins, losses
+from pipeline.training.metrics import estimates, losses
 
 METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy", "calibration_error": "calibration error"}
 TARGET_NAMES = {"correct": "whether the answer is right", "option": "which option is chosen"}
@@ -24,8 +24,8 @@ class Holdout:
 
     @cached_property
     def resampler(self) -> Resampler:
-        # A student's rows are adjacent.
-        return Resampler.of(self.rows["student"].rle_id().to_numpy())
+        # Students who are copies of one another share a `unit`. Without one, a student's rows are adjacent.
+        return Resampler.of((self.rows["unit"] if "unit" in self.rows else self.rows["student"].rle_id()).to_numpy())
 
     @cached_property
     def y(self) -> Array:
@@ -42,16 +42,7 @@ class Holdout:
 
     def scores(self, target: str, model: str) -> dict[str, Estimate]:
         """The metrics that metrics.json has for this model, with their resamples."""
-        return self._correctness(model) if target == "correct" else self._options(model)
-
-    def _correctness(self, model: str) -> dict[str, Estimate]:
-        resampler, y, p = self.resampler, self.y, self.chances(model)
-        return {
-            "log_loss": resampler.mean(self.losses(model)),
-            "auc": resampler.auc(y, self.logits(model)),
-            "accuracy": resampler.mean((p > 0.5) == y),
-            "calibration_error": resampler.absolute_mean(y - p, calibration_bins(p)),
-        }
+        return estimates(self.y, self.logits(model), self.resampler) if target == "correct" else self._options(model)
 
     def _options(self, model: str) -> dict[str, Estimate]:
         loss, hit = (self.rows[f"{name}:{model}"].to_numpy() for name in ("loss", "hit"))

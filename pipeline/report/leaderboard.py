@@ -6,8 +6,8 @@ from typing import Any
 
 from pipeline.intervals import Estimate
 from pipeline.report.holdout import RASCH, Holdout
+from pipeline.training.ensemble import AVERAGE, STACK
 from pipeline.training.evaluation import CHOSEN
-from pipeline.training.stacking import AVERAGE, STACK
 
 _BASELINES = {"correct": RASCH, "option": "option_shares"}
 _TIERS = {"select": "tier 1", "meta": "tier 2", "stack": "tier 3", "latent": "latent model", "baseline": "baseline"}

@@ -1,6 +1,6 @@
 """A feature file as a stage kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,15 +9,17 @@ from pydantic import Field, create_model
 
 from pipeline.config.params import Settings
 from pipeline.config.project import Project, Stage
-from pipeline.engine.task import Task, entry
+from pipeline.data.availability import ANSWER_KEY
+from pipeline.engine.task import Task
 from pipeline.errors import nearest
-from pipeline.featurize import tasks
+from pipeline.featurize.blocks import block_settings
 from pipeline.featurize.discovery import FamilyFile
-from pipeline.featurize.family import OUTCOMES, Family, Layout
-from pipeline.featurize.node import prefixed
+from pipeline.featurize.family import Family, Layout
+from pipeline.featurize.stage import prefixed
 from pipeline.stages import data
+from pipeline.stages._features import SplitLog, StageInput, check_for_leaks, compute, refit
+from pipeline.stages._tasks import output_of
 
-_BLOCKS = {"kfold": 10, "ordered": 24}
 _PREFIX = Field("", description="Put before each column's name, so that two stages of one kind do not clash.")
 
 
@@ -33,28 +35,30 @@ class FamilyKind:
         )
 
     def plan(self, stage: Stage[Any], project: Project) -> list[Task]:
-        _check(stage, project)
-        chain = chain_of(stage, project)
-        upstream = {f"features/{other.name}": other.name for other in chain[:-1]}
-        describing = node_task(stage.name, entry(tasks.describe), chain, project, upstream)
-        planned = [describing]
+        if "split" not in project.stages:
+            raise stage.error("Feature stages need `data:` and `split:` blocks at the top of the file.")
+        check_stage(stage, project, layout_of(project))
+        chain, log = chain_of(stage, project), split_log(project)
+        planned = [compute.task(stage.name, log, stage_inputs(chain, project, computed=chain[:-1]))]
         if not self.file.builtin:
-            planned = [audit_task(stage, project), replace(describing, after=[f"{stage.name}/audit"])]
-        if final := final_of(stage, project):
-            finals = {f"final/{other.name}": name for other in chain[:-1] if (name := final_of(other, project))}
-            inputs = upstream | finals | {f"features/{stage.name}": stage.name}
-            planned.append(node_task(final, entry(tasks.refit), chain, project, inputs))
-        return planned
+            planned = [audit := audit_task(stage, project), replace(planned[0], after=[audit.name])]
+        if final := _refit_task(stage, project):
+            planned.append(refit.task(final, log, stage_inputs(chain, project, computed=chain, refitted=chain[:-1])))
+        return [with_sources(task, chain, project) for task in planned]
 
 
 def kind_for(file: FamilyFile) -> FamilyKind:
     return FamilyKind(file, Family.load(file.path))
 
 
-def family_of(stage: Stage[Any], project: Project) -> Family:
+def kind_of(stage: Stage[Any], project: Project) -> FamilyKind:
     kind = project.kinds[stage.kind]
     assert isinstance(kind, FamilyKind)
-    return kind.family
+    return kind
+
+
+def family_of(stage: Stage[Any], project: Project) -> Family:
+    return kind_of(stage, project).family
 
 
 def feature_stages(project: Project) -> list[Stage[Any]]:
@@ -74,49 +78,68 @@ def chain_of(stage: Stage[Any], project: Project) -> list[Stage[Any]]:
     return [*{link.name: link for link in links}.values(), stage]
 
 
-def final_of(stage: Stage[Any], project: Project) -> str | None:
+def _refit_task(stage: Stage[Any], project: Project) -> str | None:
     """The task that refits a stage's state for the saved model, unless it has none or keeps the one from train."""
     uses_labels = any(family_of(link, project).uses_labels for link in chain_of(stage, project))
     return f"{stage.name}/final" if uses_labels and family_of(stage, project).has("fit") else None
 
 
-def blocks_of(project: Project) -> dict[str, Any]:
-    split, forecast = project.stages["split"].params, project.protocol == "forecast"
-    scheme = split.crossfit or ("ordered" if forecast else "kfold")
-    return {
-        "forecast": forecast,
-        "ordered": scheme == "ordered",
-        "count": split.blocks or _BLOCKS[scheme],
-        "max_rows": split.max_rows,
-    }
+def layout_of(project: Project) -> Layout:
+    return Layout(data.columns(project), data.has_calendar(project), project.protocol, data.signals(project))
 
 
-def node_task(name: str, function: str, stages: list[Stage[Any]], project: Project, inputs: dict[str, str]) -> Task:
-    """A task that can load `stages` as nodes, and read the log and its split."""
-    nodes = {stage.name: {"needs": sorted(stage.needs), **stage.params.model_dump(mode="json")} for stage in stages}
-    sources = {stage.name: family_of(stage, project).path for stage in stages}
-    params = {"nodes": nodes, "order": list(nodes), "blocks": blocks_of(project)}
-    return Task(name, function, params, {"data": "data", "split": "split", **inputs}, sources=sources)
+def split_log(project: Project) -> SplitLog:
+    blocks = block_settings(project.stages["split"].params, project.protocol)
+    return {"data": output_of("data"), "split": output_of("split"), "blocks": blocks}
+
+
+def settings_of(stage: Stage[Any]) -> dict[str, Any]:
+    return {"needs": sorted(stage.needs), **stage.params.model_dump(mode="json")}
+
+
+def stage_inputs(
+    stages: Sequence[Stage[Any]],
+    project: Project,
+    computed: Sequence[Stage[Any]] = (),
+    refitted: Sequence[Stage[Any]] = (),
+) -> list[StageInput]:
+    """`stages` as a task's argument, with the outputs of those that are `computed` and `refitted` before it."""
+    return [
+        StageInput(
+            name=stage.name,
+            settings=settings_of(stage),
+            files=sorted(family_of(stage, project).files),
+            computed=output_of(stage.name) if stage in computed else None,
+            refitted=output_of(final) if stage in refitted and (final := _refit_task(stage, project)) else None,
+        )
+        for stage in stages
+    ]
+
+
+def with_sources(task: Task, stages: Sequence[Stage[Any]], project: Project) -> Task:
+    """The task, able to load `stages`: their code and the files that it reads join its key."""
+    families = {stage.name: family_of(stage, project) for stage in stages}
+    files = {f"{stage}/{name}": path for stage, family in families.items() for name, path in family.files.items()}
+    return replace(task, sources={stage: each.path for stage, each in families.items()}, files={**task.files, **files})
 
 
 def audit_task(stage: Stage[Any], project: Project) -> Task:
-    return node_task(f"{stage.name}/audit", entry(tasks.check_for_leaks), chain_of(stage, project), project, {})
+    chain = chain_of(stage, project)
+    task = check_for_leaks.task(f"{stage.name}/audit", split_log(project), stage_inputs(chain, project))
+    return with_sources(task, chain, project)
 
 
-def _check(stage: Stage[Any], project: Project) -> None:
-    if "split" not in project.stages:
-        raise stage.error("Feature stages need `data:` and `split:` blocks at the top of the file.")
+def check_stage(stage: Stage[Any], project: Project, layout: Layout) -> None:
+    """Refuse a feature stage that cannot run on a log of this layout."""
     family = family_of(stage, project)
-    layout = Layout(data.columns(project), data.has_calendar(project), project.protocol)
     if project.protocol not in family.protocols:
         raise stage.error(
             f"'{stage.kind}' needs the future, so it cannot run under `protocol: {project.protocol}`. Remove it."
         )
     chain_of(stage, project)
-    if family.has("reads"):
-        for name in family.call("reads", params=stage.params):
-            if problem := _unavailable(name, stage, project, layout):
-                raise stage.error(problem, *next(_paths_to(name, stage.params.model_dump()), ()))
+    for name in [*family.scope, *(family.call("reads", params=stage.params) if family.has("reads") else ())]:
+        if problem := _unavailable(name, stage, project, layout):
+            raise stage.error(problem, *next(_paths_to(name, stage.params.model_dump()), ()))
     if family.has("check") and (problem := family.call("check", params=stage.params, layout=layout)):
         raise stage.error(problem)
 
@@ -130,12 +153,17 @@ def _provided(stage: Stage[Any], project: Project, layout: Layout) -> set[str]:
 def _unavailable(name: str, stage: Stage[Any], project: Project, layout: Layout) -> str | None:
     """Why `stage` cannot read the column `name`, if that can be told before any work."""
     needed = [project.stages[need] for need in stage.needs]
-    own = layout.columns - {"key"} - ({"confidence"} if layout.protocol == "forecast" else set())
-    available = own.union(*(_provided(other, project, layout) for other in needed))
+    family, known = family_of(stage, project), layout.availability
+    # A family with labels may read outcomes as history, since the engine hides each row's own.
+    history = known.outcomes if family.uses_labels and name not in family.scope else ()
+    withheld = {ANSWER_KEY, *known.unknown}.difference(history) & layout.columns
+    available = (layout.columns - withheld).union(*(_provided(other, project, layout) for other in needed))
     if name in available:
         return None
+    if name in known.revealing and name in withheld:
+        return f"'{name}' is an outcome, so this stage cannot use it."
     hindsight = replace(layout, protocol="completion")
-    if name in (layout.columns & {"confidence"}).union(*(_provided(other, project, hindsight) for other in needed)):
+    if name in withheld.union(*(_provided(other, project, hindsight) for other in needed)):
         return f"'{name}' needs the future: it is not known before the student answers, so forecast cannot use it."
     for other in feature_stages(project):
         if name in _provided(other, project, layout):
@@ -144,7 +172,7 @@ def _unavailable(name: str, stage: Stage[Any], project: Project, layout: Layout)
         return "This family takes residuals from a stage of kind `ability`. Add one, and name it in `needs`."
     if any(not family_of(other, project).has("provides") for other in needed):
         return None
-    return f"There is no column '{name}'. {nearest(name, available - set(OUTCOMES))}"
+    return f"There is no column '{name}'. {nearest(name, available - set(known.outcomes))}"
 
 
 def _paths_to(name: str, value: object) -> Iterator[tuple[str | int, ...]]:

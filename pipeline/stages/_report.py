@@ -1,47 +1,91 @@
-"""The stage `report`, which the stack plans."""
+"""The stage `report`, which a project with a stack gets. It comes last, to show every stage's time."""
 
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypedDict
+
+import polars as pl
 
 from pipeline.config.project import Project
-from pipeline.engine.task import Context, Task, entry
-from pipeline.stages import data, meta
-from pipeline.stages._tiers import needed
+from pipeline.data.log import load_log
+from pipeline.data.split import load_split
+from pipeline.engine.task import Context, Task
+from pipeline.files import read_json
+from pipeline.stages import meta
+from pipeline.stages._dataset import DatasetInput, dataset_input, load_fitted, open_dataset
+from pipeline.stages._stack import load_choices
+from pipeline.stages._tasks import TaskFunction, output_of
+from pipeline.stages._tiers import metas_of
+from pipeline.training.evaluation import HOLDOUT_ROWS, METRICS, Evaluation
+from pipeline.training.examples import Target
 
 REPORT = "report.html"
 
 
-def report_task(project: Project, inputs: dict[str, str]) -> Task:
-    """`inputs` holds `rows` and each `features/STAGE`. The report comes last, to show every stage's time."""
-    metas = needed(project.stages["stack"], project, "meta")
+class _Results(TypedDict):
+    data: Path
+    split: Path
+    stack: Path
+    metrics: Path
+    fits: dict[Target, list[Path]]
+
+
+def plan(project: Project) -> list[Task]:
+    metas = metas_of(project)
     fits = {
-        f"fit/{target}/{task}": task for stage in metas for task, (target, _, _) in meta.fits(stage, project).items()
+        target: [fold for stage in metas for folds in meta.folds_of(stage, target, project).values() for fold in folds]
+        for target in metas[0].params.offsets
     }
-    params = {
+    results = _Results(
+        data=output_of("data"),
+        split=output_of("split"),
+        stack=output_of("stack"),
+        metrics=output_of("metrics"),
+        fits=fits,
+    )
+    about = {
         "simulated": _simulated(project),
         "demographics": project.demographics,
         "folds": project.stages["split"].params.folds,
-        "offsets": {target: metas[0].params.offset_for(target) for target in metas[0].params.targets},
+        "offsets": metas[0].params.offsets,
     }
-    return Task(
-        "report",
-        entry(write),
-        params,
-        inputs | fits | {name: name for name in ("data", "split", "stack", "metrics")},
-        publish={REPORT: REPORT},
-        after=["predictions" if data.test_source(project) else "model"],
-    )
+    return [
+        replace(write.task("report", dataset_input(project), results, about), publish={REPORT: REPORT}, after=["model"])
+    ]
 
 
 def _simulated(project: Project) -> bool:
     """Whether the log comes from a `simulate` stage, or from a folder that the command of that name wrote."""
-    if (answers := project.stages["data"].params.answers) is None:
-        return True
+    if not isinstance(answers := project.stages["data"].params.answers, str):
+        return answers is None
     truth = project.root / Path(answers).expanduser() / "truth" / "misconceptions.parquet"
     project.watch(truth)
     return truth.is_file()
 
 
-def write(context: Context) -> None:
-    from pipeline.report.page import write_report
+@TaskFunction
+def write(context: Context, dataset: DatasetInput, results: _Results, about: dict[str, Any]) -> None:
+    from pipeline.report.importance import importance
+    from pipeline.report.page import LOG_COLUMNS, write_report
 
-    write_report(context, context.out / REPORT)
+    stage_of, seconds = open_dataset(dataset).stage_of, defaultdict[str, float](float)
+    for task, spent in context.timings.items():
+        seconds[task.partition("/")[0]] += spent
+    write_report(
+        context.out / REPORT,
+        Evaluation(
+            read_json(results["metrics"] / METRICS),
+            pl.read_parquet(results["metrics"] / HOLDOUT_ROWS, glob=False).rechunk(),
+        ),
+        load_choices(results["stack"]),
+        load_log(results["data"], LOG_COLUMNS),
+        load_split(results["split"])["role"].to_numpy(),
+        read_json(results["data"] / "notes.json"),
+        importances={
+            target: importance((load_fitted(fold).importance for fold in folds), stage_of)
+            for target, folds in results["fits"].items()
+        },
+        seconds=sorted(seconds.items(), key=lambda pair: -pair[1]),
+        **about,
+    )

@@ -1,6 +1,8 @@
 """What the three tiers' plans share."""
 
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
 
 from pydantic import Field
 
@@ -8,32 +10,42 @@ from pipeline.config.params import Settings
 from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Task
 from pipeline.errors import nearest
-from pipeline.stages import data
-from pipeline.stages._family import family_of, feature_stages
+from pipeline.stages._family import family_of, feature_stages, settings_of
+from pipeline.training.examples import Target
 from pipeline.training.learners import adapter, module_name
 
 
 class TierParams(Settings):
-    targets: list[Literal["correct", "option"]] = Field(["correct"], min_length=1)
+    targets: list[Target] = Field(["correct"], min_length=1)
     """What to predict: whether the answer is right, and which option is chosen."""
     offset: str | None = None
     """A logit column, or the stage that makes one, that models of correctness start from."""
     option_offset: str | None = None
     """The same for the choice among distractors, from a per-option logit column."""
 
-    def offset_for(self, target: str) -> str | None:
-        return self.offset if target == "correct" else self.option_offset
-
-
-def feature_inputs(project: Project) -> dict[str, str]:
-    return {"rows": "rows", **{f"features/{stage.name}": stage.name for stage in feature_stages(project)}}
+    @property
+    def offsets(self) -> dict[Target, str | None]:
+        """Each target, with its offset."""
+        return {target: self.offset if target == "correct" else self.option_offset for target in sorted(self.targets)}
 
 
 def needed(stage: Stage[Any], project: Project, kind: str) -> list[Stage[Any]]:
     return [project.stages[name] for name in sorted(stage.needs) if project.stages[name].kind == kind]
 
 
-def check_tier(stage: Stage[Any], project: Project) -> None:
+def metas_of(project: Project) -> list[Stage[Any]]:
+    """The meta stages that are stacked."""
+    return needed(project.stages["stack"], project, "meta")
+
+
+def resolved_config(project: Project) -> dict[str, Any]:
+    """The settings of every stage behind the model."""
+    tiers = [*project.of_kind("select"), *metas_of(project), project.stages["stack"], project.stages["split"]]
+    return {stage.name: {"kind": stage.kind, **settings_of(stage)} for stage in (*feature_stages(project), *tiers)}
+
+
+def check_tier(stage: Stage[Any], project: Project, columns: Collection[str]) -> None:
+    """Refuse a select or meta stage that cannot run on a log with these columns."""
     params: TierParams = stage.params
     if not project.of_kind("stack"):
         raise stage.error("Models are scored and saved by a stage of kind `stack`. Add one.")
@@ -43,10 +55,13 @@ def check_tier(stage: Stage[Any], project: Project) -> None:
         raise stage.error("Name at least one model.", "models")
     if "correct" not in params.targets:
         raise stage.error("Options are predicted from correctness, so `targets` must hold `correct` too.", "targets")
-    if "option" in params.targets and "option" not in data.columns(project):
+    if "option" in params.targets and "option" not in columns:
         raise stage.error(
             "The log has no column of chosen options. Remove `option`, or set `data.columns.option`.", "targets"
         )
+    for select in needed(stage, project, "select"):
+        if not set(params.targets) <= set(select.params.targets):
+            raise stage.error(f"The stage '{select.name}' must have these targets too.", "targets")
     for key in ("offset", "option_offset"):
         name = getattr(params, key)
         if name and not name.endswith("_logit") and name not in (names := [other.name for other in features]):
@@ -69,10 +84,9 @@ def refuse_own_inputs(stage: Stage[Any]) -> None:
             raise stage.error(message, "models", name)
 
 
-def model_task(name: str, function: str, model: dict[str, Any], inputs: dict[str, str], **params: object) -> Task:
-    return Task(
-        name, function, {"model": model, **params}, inputs, modules=[module_name(model["learner"])], after=["columns"]
-    )
+def training(task: Task, model: Mapping[str, Any]) -> Task:
+    """The task, able to import its learner, and started only once the columns are known to be sound."""
+    return replace(task, modules=[module_name(model["learner"])], after=["columns"])
 
 
 def model_space(stage: Stage[Any]) -> dict[str, dict[str, Any]]:

@@ -1,14 +1,33 @@
 """Tier 2: models on the selected features give out-of-fold predictions, and summaries of those."""
 
+from itertools import product
+from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pydantic import Field
 
 from pipeline.config.project import Project, Stage
-from pipeline.engine.task import Task, entry
-from pipeline.stages._tiers import TierParams, check_tier, feature_inputs, model_space, model_task, needed
-from pipeline.training import tiers
+from pipeline.engine.task import Context, Task
+from pipeline.files import read_json, write_json
+from pipeline.stages import data
+from pipeline.stages._dataset import (
+    SCORE,
+    DatasetInput,
+    dataset_input,
+    load_logits,
+    open_dataset,
+    save_logits,
+    save_trained,
+)
+from pipeline.stages._tasks import TaskFunction, output_of
+from pipeline.stages._tiers import TierParams, check_tier, model_space, needed, training
+from pipeline.stages.select import SELECTED
+from pipeline.training.examples import Target
+from pipeline.training.fitting import Learner
 from pipeline.training.learners import Models
+from pipeline.training.metrics import log_loss
+from pipeline.training.tiers import fit_fold, join_folds
 
 
 class Params(TierParams):
@@ -16,45 +35,57 @@ class Params(TierParams):
     """A list of learners, or a mapping from each to its parameters. `learner:` lets one appear under several names."""
 
 
-def fits(stage: Stage[Params], project: Project) -> dict[str, tuple[str, str, int]]:
-    """Each fitting task's target, model and fold."""
-    params, folds = stage.params, range(project.stages["split"].params.folds)
-    return {
-        f"{stage.name}/{target}/{name}/{fold}": (target, name, fold)
-        for target in sorted(set(params.targets))
-        for name in params.models
-        for fold in folds
-    }
+def folds_of(stage: Stage[Params], target: Target, project: Project) -> dict[str, list[Path]]:
+    """Each model's fitted folds."""
+    folds = range(project.stages["split"].params.folds)
+    return {name: [output_of(_task(stage, target, name, fold)) for fold in folds] for name in stage.params.models}
+
+
+def _task(stage: Stage[Params], target: Target, model: str, fold: int) -> str:
+    return f"{stage.name}/{target}/{model}/{fold}"
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
-    check_tier(stage, project)
-    params, split, inputs = stage.params, project.stages["split"].params, feature_inputs(project)
-    for select in needed(stage, project, "select"):
-        if not set(params.targets) <= set(select.params.targets):
-            raise stage.error(f"The stage '{select.name}' must have these targets too.", "targets")
-        inputs[f"select/{select.name}"] = select.name
-    fitting = [
-        model_task(
-            task,
-            entry(tiers.fit_fold),
-            params.models[name],
-            inputs,
-            target=target,
-            offset=params.offset_for(target),
-            fold=fold if split.folds > 1 else None,
-            seed=split.seed + fold,
+    check_tier(stage, project, data.columns(project))
+    params, split, dataset, tasks = stage.params, project.stages["split"].params, dataset_input(project), []
+    selections = [output_of(select.name) for select in needed(stage, project, "select")]
+    for (target, offset), (name, model), fold in product(
+        params.offsets.items(), params.models.items(), range(split.folds)
+    ):
+        left_out = fold if split.folds > 1 else None
+        task = fit.task(
+            _task(stage, target, name, fold), dataset, target, model, split.seed + fold, offset, selections, left_out
         )
-        for task, (target, name, fold) in fits(stage, project).items()
-    ]
-    summary = {
-        "stage": stage.name,
-        "targets": sorted(set(params.targets)),
-        "models": sorted(params.models),
-        "folds": split.folds,
-    }
-    folds = {task.name.partition("/")[2]: task.name for task in fitting}
-    return [*fitting, Task(stage.name, entry(tiers.gather), summary, {"rows": "rows", **folds})]
+        tasks.append(training(task, model))
+    folds = {target: folds_of(stage, target, project) for target in params.offsets}
+    return [*tasks, join.task(stage.name, {"rows": dataset["rows"], "features": {}}, folds)]
+
+
+@TaskFunction
+def fit(
+    context: Context,
+    dataset: DatasetInput,
+    target: Target,
+    model: dict[str, Any],
+    seed: int,
+    offset: str | None,
+    selections: list[Path],
+    fold: int | None,
+) -> None:
+    """Fit one fold of one model, and leave the tune loss that sweeps prune on."""
+    opened, selected = open_dataset(dataset), [read_json(folder / SELECTED)[target] for folder in selections]
+    trained = fit_fold(opened, target, Learner(model, seed, context.threads), offset, selected, fold)
+    save_trained(trained, context.out)
+    tune = opened.examples(target, pl.DataFrame(), opened.positions(target, "tune"))
+    write_json(context.out / SCORE, {"loss": log_loss(tune.y, trained.logits["tune"])})
+
+
+@TaskFunction
+def join(context: Context, dataset: DatasetInput, folds: dict[Target, dict[str, list[Path]]]) -> None:
+    opened = open_dataset(dataset)
+    for target, models in folds.items():
+        for name, folders in models.items():
+            save_logits(join_folds(opened, target, list(map(load_logits, folders))), context.out / target / name)
 
 
 def space(stage: Stage[Params], project: Project) -> dict[str, dict[str, Any]]:

@@ -1,13 +1,23 @@
 """Tier 1: each learner ranks every feature on a sample, and their top lists are united."""
 
+from pathlib import Path
+from typing import Any
+
 from pydantic import Field
 
 from pipeline.config.project import Project, Stage
-from pipeline.engine.task import Task, entry
-from pipeline.stages._tiers import TierParams, check_tier, feature_inputs, model_task, refuse_own_inputs
-from pipeline.training import tiers
+from pipeline.engine.task import Context, Task
+from pipeline.files import write_json
+from pipeline.stages import data
+from pipeline.stages._dataset import DatasetInput, dataset_input, load_fitted, open_dataset, save_trained
+from pipeline.stages._tasks import TaskFunction, output_of
+from pipeline.stages._tiers import TierParams, check_tier, refuse_own_inputs, training
+from pipeline.training.examples import Target
+from pipeline.training.fitting import Learner
 from pipeline.training.learners import Models
+from pipeline.training.tiers import rank_features, top_features
 
+SELECTED = "selected.json"
 _QUICK = {"rounds": 120, "learning_rate": 0.15, "patience": 15}
 
 
@@ -20,32 +30,39 @@ class Params(TierParams):
     """The size of the sample."""
 
 
-def rankers(stage: Stage[Params]) -> dict[str, tuple[str, str]]:
-    """Each ranking task's target and model."""
-    params = stage.params
-    return {
-        f"{stage.name}/{target}/{name}": (target, name)
-        for target in sorted(set(params.targets))
-        for name in params.models
-    }
+def rankers(stage: Stage[Params], target: Target) -> dict[str, Path]:
+    return {name: output_of(f"{stage.name}/{target}/{name}") for name in stage.params.models}
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     refuse_own_inputs(stage)
-    check_tier(stage, project)
-    params, inputs, seed = stage.params, feature_inputs(project), project.stages["split"].params.seed
+    check_tier(stage, project, data.columns(project))
+    params, dataset, seed = stage.params, dataset_input(project), project.stages["split"].params.seed
     ranking = [
-        model_task(
-            task,
-            entry(tiers.rank_features),
-            params.models[name],
-            inputs,
-            target=target,
-            offset=params.offset_for(target),
-            max_rows=params.max_rows,
-            seed=seed,
+        training(
+            rank.task(f"{stage.name}/{target}/{name}", dataset, target, model, seed, offset, params.max_rows), model
         )
-        for task, (target, name) in rankers(stage).items()
+        for target, offset in params.offsets.items()
+        for name, model in params.models.items()
     ]
-    lists = {f"{target}/{name}": task for task, (target, name) in rankers(stage).items()}
-    return [*ranking, Task(stage.name, entry(tiers.unite), {"top": params.top}, lists)]
+    return [*ranking, unite.task(stage.name, {target: rankers(stage, target) for target in params.offsets}, params.top)]
+
+
+@TaskFunction
+def rank(
+    context: Context,
+    dataset: DatasetInput,
+    target: Target,
+    model: dict[str, Any],
+    seed: int,
+    offset: str | None,
+    max_rows: int,
+) -> None:
+    learner = Learner(model, seed, context.threads)
+    save_trained(rank_features(open_dataset(dataset), target, learner, offset, max_rows), context.out)
+
+
+@TaskFunction
+def unite(context: Context, rankers: dict[Target, dict[str, Path]], top: int) -> None:
+    selected = {target: top_features(map(load_fitted, each.values()), top) for target, each in rankers.items()}
+    write_json(context.out / SELECTED, selected)

@@ -1,30 +1,30 @@
 """Tier 3: regressors on the meta-features, blended and calibrated.
 
-It also plans what a trained project needs around the tiers, as the stages `rows`, `columns`, `baselines`, `metrics`,
-`model` and `predictions`.
+A project with a stack is also evaluated, saved, used on its test file and reported on. Each of those has its planner.
 """
 
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any
 
 from pydantic import Field
 
 from pipeline.config.params import Settings
 from pipeline.config.project import Project, Stage
-from pipeline.engine.task import Task, entry
-from pipeline.stages import data, meta, select
-from pipeline.stages._family import blocks_of, feature_stages, final_of, node_task
-from pipeline.stages._report import report_task
-from pipeline.stages._tiers import feature_inputs, model_space, model_task, needed, refuse_own_inputs
-from pipeline.stages.split import split_by
-from pipeline.training import baselines, described, evaluation, predictions, saving, stacking
-from pipeline.training.fitting import MODEL
-from pipeline.training.learners import Models, module_name
+from pipeline.engine.task import Context, Task
+from pipeline.files import write_json
+from pipeline.stages import _evaluation, _model, _predictions, _report
+from pipeline.stages._dataset import SCORE, plan_dataset, save_trained
+from pipeline.stages._stack import CHOICE, StackInput, open_stacks, regressor_task, stack_input
+from pipeline.stages._tasks import TaskFunction
+from pipeline.stages._tiers import metas_of, model_space, needed, refuse_own_inputs, training
+from pipeline.training.ensemble import STACK
+from pipeline.training.examples import Target
+from pipeline.training.fitting import Learner
+from pipeline.training.learners import Models
 
 _SHALLOW = {"num_leaves": 4, "learning_rate": 0.05, "feature_fraction": 0.7, "min_data_in_leaf": 500, "rounds": 300}
 # The models' logits are nearly equal, and a firm penalty would hide the small differences that the stack learns from.
 _REGRESSORS: dict[str, dict[str, Any]] = {"linear": {"penalty": 3}, "ridge": {"alpha": 3}, "lightgbm": _SHALLOW}
-_LOG = {"data": "data", "split": "split"}
 
 
 class Params(Settings):
@@ -33,46 +33,45 @@ class Params(Settings):
 
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
-    _check(stage, project)
-    metas, split = needed(stage, project, "meta"), project.stages["split"].params
-    targets = sorted(set(metas[0].params.targets))
-    inputs = feature_inputs(project) | {f"meta/{other.name}": other.name for other in metas}
-    regressors = {
-        f"regressor/{target}/{name}": model_task(
-            f"{stage.name}/{target}/{name}",
-            entry(stacking.fit_regressor),
-            model,
-            inputs,
-            target=target,
-            seed=split.seed,
-        )
-        for target in targets
+    check_stack(stage, project)
+    stack, offsets, seed = (
+        stack_input(project),
+        metas_of(project)[0].params.offsets,
+        project.stages["split"].params.seed,
+    )
+    regressors = [
+        training(fit.task(regressor_task(target, name), {**stack, "regressors": {target: {}}}, model, seed), model)
+        for target in offsets
         for name, model in stage.params.models.items()
-    }
-    stacked = {alias: task.name for alias, task in regressors.items()}
-    offsets = {target: metas[0].params.offset_for(target) for target in targets}
-    blocks = {"blocks": blocks_of(project)}
-    return [
-        Task("rows", entry(described.list_rows), blocks | {"folds": split.folds}, _LOG),
-        node_task("columns", entry(described.check_columns), feature_stages(project), project, feature_inputs(project)),
-        *regressors.values(),
-        Task(stage.name, entry(stacking.choose), {"offsets": offsets}, inputs | stacked),
-        Task("baselines", entry(baselines.predict_holdout), blocks, _LOG),
-        _metrics(stage, project, inputs | stacked),
-        _model(stage, project, stacked),
-        *_predictions(stage, project),
-        report_task(project, feature_inputs(project)),
     ]
+    planners = (_evaluation.plan, _model.plan, _predictions.plan, _report.plan)
+    following = [task for planner in planners for task in planner(project)]
+    return [*plan_dataset(project), *regressors, choose.task(stage.name, stack, offsets), *following]
+
+
+@TaskFunction
+def fit(context: Context, stack: StackInput, model: dict[str, Any], seed: int) -> None:
+    (opened,) = open_stacks(stack).values()
+    save_trained(opened.fit_regressor(Learner(model, seed, context.threads)), context.out)
+
+
+@TaskFunction
+def choose(context: Context, stack: StackInput, offsets: dict[Target, str | None]) -> None:
+    """Leave each target's choice, and the tune loss that sweeps minimise."""
+    stacks = open_stacks(stack)
+    choices = {target: each.choose(offsets[target]) for target, each in stacks.items()}
+    write_json(context.out / CHOICE, {target: asdict(choice) for target, choice in choices.items()})
+    write_json(context.out / SCORE, {"loss": sum(stacks[target].tune_loss(each) for target, each in choices.items())})
 
 
 def space(stage: Stage[Params], project: Project) -> dict[str, dict[str, Any]]:
     return {path: span for path, span in model_space(stage).items() if ".lightgbm." not in path}
 
 
-def _check(stage: Stage[Params], project: Project) -> None:
+def check_stack(stage: Stage[Params], project: Project) -> None:
     refuse_own_inputs(stage)
     metas = needed(stage, project, "meta")
-    if stage.name != stacking.STACK or len(project.of_kind("stack")) > 1:
+    if stage.name != STACK or len(project.of_kind("stack")) > 1:
         raise stage.error("A project has one stage of kind `stack`, and its name is `stack`.")
     if not metas:
         raise stage.error("Name at least one stage of kind `meta` in `needs`.", "needs")
@@ -85,57 +84,3 @@ def _check(stage: Stage[Params], project: Project) -> None:
         raise stage.error(
             "Regressors learn from out-of-fold predictions. Set `models: []`, or `split.folds` to 2 or more.", "models"
         )
-
-
-def _metrics(stage: Stage[Params], project: Project, inputs: dict[str, str]) -> Task:
-    selects = project.of_kind("select")
-    rankers = {
-        f"ranker/{target}/{other.name}.{name}": task
-        for other in selects
-        for task, (target, name) in select.rankers(other).items()
-    }
-    split = project.stages["split"].params.model_dump(include={"tune", "holdout", "seed"}) | {"by": split_by(project)}
-    return Task(
-        "metrics",
-        entry(evaluation.evaluate),
-        {"protocol": project.protocol, "split": split, "selects": [other.name for other in selects]},
-        inputs | rankers | {"data": "data", "stack": stage.name, "baselines": "baselines"},
-        publish={evaluation.METRICS: evaluation.METRICS},
-        record=[evaluation.METRICS, evaluation.HOLDOUT_ROWS],
-    )
-
-
-def _model(stage: Stage[Params], project: Project, stacked: dict[str, str]) -> Task:
-    features, metas = feature_stages(project), needed(stage, project, "meta")
-    finals = {f"final/{other.name}": name for other in features if (name := final_of(other, project))}
-    folds = {
-        f"fold/{target}/{other.name}/{name}/{fold}": task
-        for other in metas
-        for task, (target, name, fold) in meta.fits(other, project).items()
-    }
-    inputs = feature_inputs(project) | finals | folds | stacked | {"stack": stage.name}
-    task = node_task(MODEL, entry(saving.save_model), features, project, inputs)
-    trained = [*features, *project.of_kind("select"), *metas, stage, project.stages["split"]]
-    config = {
-        other.name: {"kind": other.kind, "needs": sorted(other.needs), **other.params.model_dump(mode="json")}
-        for other in trained
-    }
-    return replace(task, params={**task.params, "protocol": project.protocol, "config": config}, publish={MODEL: MODEL})
-
-
-def _predictions(stage: Stage[Params], project: Project) -> list[Task]:
-    if not (test := data.test_source(project)):
-        return []
-    models = [model for other in (stage, *needed(stage, project, "meta")) for model in other.params.models.values()]
-    files = [predictions.PREDICTIONS, *(f"{name}.zip" for name in predictions.SUBMISSIONS.values())]
-    task = Task(
-        "predictions",
-        entry(predictions.predict_test),
-        {**test.params, "submissions": data.is_eedi(project)},
-        {**test.inputs, "model": MODEL},
-        test.files,
-        sources=node_task("", "", feature_stages(project), project, {}).sources,
-        modules=sorted({module_name(model["learner"]) for model in models}),
-        publish={name: name for name in files},
-    )
-    return [task]

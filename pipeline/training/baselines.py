@@ -1,36 +1,44 @@
 """What every model is set beside: each question's mean, a Rasch model, and each question's option shares."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import logit
 
 from pipeline.compiled import Array
-from pipeline.data.log import load_log
-from pipeline.data.split import HOLDOUT
-from pipeline.engine.task import Context
-from pipeline.featurize.tasks import load_blocks
+from pipeline.data.log import Log
 from pipeline.featurize.view import View
 from pipeline.latent.choices import label_shares
 from pipeline.latent.design import Design, Slot
 from pipeline.latent.items import ItemSettings, abilities, fit_items, predictive_logit
 from pipeline.latent.online import STEADY, run_filter
 
-BASELINES = "baselines.npz"
+COLUMNS = ("student", "question", "step", "correct", "option")
 
 
-def predict_holdout(context: Context) -> None:
-    log = load_log(context.inputs["data"], ("student", "question", "step", "correct", "option"))
-    blocks, n_questions = load_blocks(context), log.catalog.size("question")
-    held, student = np.flatnonzero(blocks.described & (blocks.role == HOLDOUT)), log.answers["student"].to_numpy()
-    theirs = (np.bincount(student[held], minlength=student[-1] + 1) > 0)[student]
-    train, view = View(log.answers.filter(blocks.train)), View(log.answers.filter(theirs))
-    holdout = np.cumsum(theirs, dtype=np.int32)[held] - 1
-    question = view.question[holdout]
-    found = {"question_mean": logit(label_shares(train.question, train.correct, n_questions, 2)[question, 1])}
-    found["rasch"] = _rasch(train, view, None if blocks.forecast else blocks.train[theirs], n_questions, holdout)
-    if "option" in train:
-        shares = label_shares(train.question, train.ints("option"), n_questions, log.catalog.size("option"))
-        found["option_shares"] = shares[question]
-    np.savez(context.out / BASELINES, allow_pickle=False, **found)
+@dataclass(frozen=True)
+class Baselines:
+    """Each baseline's logit of a right answer, and the share of each option: none, if the log has no options."""
+
+    logits: dict[str, Array]
+    option_shares: Array
+
+
+def predict_baselines(log: Log, train: Array, rows: Array, protocol: str) -> Baselines:
+    """Fit on the answers that the mask `train` marks, and predict those at the positions `rows`."""
+    answers, catalog = log.answers.select(name for name in COLUMNS if name in log.answers), log.catalog
+    student, n_questions = answers["student"].to_numpy(), catalog.size("question")
+    theirs = (np.bincount(student[rows], minlength=student[-1] + 1) > 0)[student]
+    fitting, view = View(answers.filter(train)), View(answers.filter(theirs))
+    places = np.cumsum(theirs, dtype=np.int32)[rows] - 1
+    question, shares = view.question[places], np.empty((len(rows), 0))
+    logits = {
+        "question_mean": logit(label_shares(fitting.question, fitting.correct, n_questions, 2)[question, 1]),
+        "rasch": _rasch(fitting, view, None if protocol == "forecast" else train[theirs], n_questions, places),
+    }
+    if "option" in fitting:
+        shares = label_shares(fitting.question, fitting.ints("option"), n_questions, catalog.size("option"))[question]
+    return Baselines(logits, shares)
 
 
 def _rasch(train: View, view: View, visible: Array | None, n_questions: int, rows: Array) -> Array:

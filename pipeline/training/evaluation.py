@@ -1,5 +1,7 @@
-"""Scoring the holdout. No other task reads its labels as anything but history."""
+"""Scoring the holdout. Nothing else reads its labels as anything but history."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,92 +9,93 @@ import polars as pl
 from scipy.special import expit
 
 from pipeline.compiled import Array
-from pipeline.data.log import load_log, write_frame
-from pipeline.data.split import HOLDOUT
-from pipeline.engine.task import Context
-from pipeline.files import read_json, write_json
-from pipeline.training.baselines import BASELINES
-from pipeline.training.described import Described
+from pipeline.data.log import Log
+from pipeline.data.split import SplitSettings
+from pipeline.training.baselines import Baselines
+from pipeline.training.dataset import PARTS
+from pipeline.training.ensemble import Choice
 from pipeline.training.examples import Target, option_probabilities
-from pipeline.training.metrics import correctness_scores, option_outcomes, option_scores
-from pipeline.training.stacking import AVERAGE, CHOICE, STACK, Choice, candidates
+from pipeline.training.metrics import correctness_scores, option_outcomes, option_scores, scores_by_question
+from pipeline.training.stacking import Stack
 
 METRICS, HOLDOUT_ROWS, CHOSEN = "metrics.json", "holdout.parquet", "chosen"
-VERSION = 1
+VERSION, _ROWS_KEPT = 1, 50_000
 
 
-def evaluate(context: Context) -> None:
-    """Write metrics.json and holdout.parquet: each row's `logit:MODEL`, and for options `hit:MODEL`, `loss:MODEL`."""
-    described, choices = Described(context.inputs), read_json(context.inputs["stack"] / CHOICE)
-    positions = described.positions("correct", HOLDOUT)
-    rows, baselines = described.rows[positions], dict(np.load(context.inputs["baselines"] / BASELINES))
-    shares = baselines.pop("option_shares", None)
-    logits = baselines | _predictions(context, described, "correct", Choice(**choices["correct"]))
-    columns = {f"logit:{name}": values.astype(np.float32) for name, values in logits.items()}
-    scores = {
-        "correct": {name: correctness_scores(rows["correct"].to_numpy(), values) for name, values in logits.items()}
+@dataclass(frozen=True)
+class Tiers:
+    """All that was trained for one target. `rankers` has the first tier's logits on the holdout."""
+
+    rankers: Mapping[str, Array]
+    stack: Stack
+    choice: Choice
+
+    def holdout_logits(self) -> tuple[dict[str, Array], dict[str, str]]:
+        """Each model's logits, ending with what is served, and each one's tier."""
+        (meta, _), (logits, _) = self.stack.meta_features("holdout"), self.stack.candidates("holdout")
+        tiers = {"stack": logits, "latent": meta.latents, "select": self.rankers, "meta": meta.models}
+        served = {CHOSEN: self.choice.calibrated(logits[self.choice.name])}
+        tier_of = {name: tier for tier, names in tiers.items() for name in names}
+        return {**meta.latents, **self.rankers, **logits, **served}, tier_of
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`metrics` is metrics.json. `rows` has each row's `logit:MODEL`, and for options `hit:MODEL` and `loss:MODEL`."""
+
+    metrics: dict[str, Any]
+    rows: pl.DataFrame
+
+    def abridged(self) -> "Evaluation":
+        """What a model keeps: the figures, and the served logits of the first students' rows."""
+        return Evaluation(self.metrics, self.rows.select("unit", "correct", f"logit:{CHOSEN}").head(_ROWS_KEPT))
+
+
+def describe_split(split: SplitSettings, protocol: str) -> dict[str, Any]:
+    shares = split.model_dump(include={"tune", "holdout", "seed"})
+    return {"protocol": protocol, "split": shares | {"by": split.resolved_by(protocol)}}
+
+
+def evaluate(
+    log: Log, targets: Mapping[Target, Tiers], baselines: Baselines, about: Mapping[str, object]
+) -> Evaluation:
+    """`about` is put at the top of the metrics."""
+    dataset = targets["correct"].stack.dataset
+    rows, (logits, tier_of) = dataset.rows[dataset.positions("correct", "holdout")], targets["correct"].holdout_logits()
+    logits, y = {**baselines.logits, **logits}, rows["correct"].to_numpy()
+    columns = {f"logit:{name}": values for name, values in logits.items()}
+    scores = {"correct": _tiered({name: correctness_scores(y, values) for name, values in logits.items()}, tier_of)}
+    if "option" in targets:
+        outcomes, tier_of = _option_outcomes(targets["option"], rows, expit(logits[CHOSEN]), baselines)
+        scores["option"] = _tiered({name: option_scores(*each) for name, each in outcomes.items()}, tier_of)
+        for name, (hit, loss) in outcomes.items():
+            columns |= {f"hit:{name}": hit, f"loss:{name}": loss}
+    counts = np.bincount(dataset.rows["role"].to_numpy(), minlength=len(PARTS)).tolist()
+    metrics = {"version": VERSION, **about, "rows": dict(zip(PARTS, counts, strict=True))}
+    metrics[CHOSEN] = {
+        target: {"model": each.choice.name, **scores[target].pop(CHOSEN)} for target, each in targets.items()
     }
-    if "option" in choices:
-        examples, option = (
-            described.examples("option", pl.DataFrame(), positions),
-            rows["option"].fill_null(-1).to_numpy(),
-        )
-        scores["option"], known = {}, (expit(logits[CHOSEN]), rows["key"].to_numpy(), described.n_options)
-        for name, values in {
-            "option_shares": None,
-            **_predictions(context, described, "option", Choice(**choices["option"])),
-        }.items():
-            table = shares if values is None else option_probabilities(examples, values, *known)
-            hit, loss = option_outcomes(option, np.asarray(table))
-            columns |= {f"hit:{name}": hit.astype(np.float32), f"loss:{name}": loss.astype(np.float32)}
-            scores["option"][name] = option_scores(hit, loss)
-    write_frame(_identified(context, rows).with_columns(**columns), context.out / HOLDOUT_ROWS)
-    _write_metrics(context, described, scores, choices)
-
-
-def _predictions(context: Context, described: Described, target: Target, choice: Choice) -> dict[str, Array]:
-    logits, _, _ = candidates(context, described, target, "holdout")
-    ranked = {
-        alias.split("/", 2)[2]: np.load(folder / "holdout.npy")
-        for alias, folder in context.inputs.items()
-        if alias.startswith(f"ranker/{target}/")
-    }
-    latents = {name: logits[name] for name in (latent.removesuffix("@") for latent in choice.latents)}
-    return latents | ranked | logits | {CHOSEN: choice.calibrated(logits[choice.name])}
-
-
-def _identified(context: Context, rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows under the user's own ids, so that runs on different versions of the data can be paired."""
-    log = load_log(context.inputs["data"], ["step"])
+    metrics["models"] = scores
+    metrics["holdout"] = scores_by_question(y, logits[CHOSEN], rows["unit"].to_numpy(), rows["new_question"].to_numpy())
+    # Under the user's own ids, runs on different versions of the data can be paired.
     ids = {name: log.catalog.ids[name].gather(rows[name]) for name in ("student", "question")}
-    return rows.select("at", "correct", step=log.answers["step"].gather(rows["at"]), **ids)
+    named = rows.select("at", "correct", "unit", "new_question", step=log.answers["step"].gather(rows["at"]), **ids)
+    return Evaluation(metrics, named.hstack([pl.Series(name, each, pl.Float32) for name, each in columns.items()]))
 
 
-def _tier(name: str, selects: list[str]) -> str:
-    stage, dot, _ = name.partition(".")
-    if stage in (STACK, AVERAGE, CHOSEN):
-        return "stack"
-    return ("select" if stage in selects else "meta") if dot else "latent" if name.endswith("_logit") else "baseline"
-
-
-def _write_metrics(
-    context: Context, described: Described, scores: dict[str, dict[str, Any]], choices: dict[str, Any]
-) -> None:
-    selects, counts = context.params["selects"], np.bincount(described.rows["role"].to_numpy(), minlength=3).tolist()
-    models = {
-        target: {name: {"tier": _tier(name, selects), **row} for name, row in rows.items() if name != CHOSEN}
-        for target, rows in scores.items()
+def _tiered(scores: Mapping[str, Mapping[str, Any]], tier_of: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        name: row if name == CHOSEN else {"tier": tier_of.get(name, "baseline"), **row} for name, row in scores.items()
     }
-    chosen = {target: {"model": choices[target]["name"], **rows[CHOSEN]} for target, rows in scores.items()}
-    about = {
-        "protocol": context.params["protocol"],
-        "split": context.params["split"],
-        "rows": dict(zip(("train", "tune", "holdout"), counts, strict=True)),
+
+
+def _option_outcomes(
+    tiers: Tiers, rows: pl.DataFrame, p_correct: Array, baselines: Baselines
+) -> tuple[dict[str, tuple[Array, Array]], dict[str, str]]:
+    (logits, tier_of), dataset = tiers.holdout_logits(), tiers.stack.dataset
+    examples = dataset.examples("option", pl.DataFrame(), dataset.positions("option", "holdout"))
+    option, known = rows["option"].fill_null(-1).to_numpy(), (p_correct, rows["key"].to_numpy(), dataset.n_options)
+    found = {
+        name: option_outcomes(option, option_probabilities(examples, each, *known)) for name, each in logits.items()
     }
-    write_json(context.out / METRICS, {"version": VERSION, **about, CHOSEN: chosen, "models": models})
-    table = [
-        {"task": target, "model": name, "log loss": row["log_loss"], "AUC": row.get("auc"), "accuracy": row["accuracy"]}
-        for target in scores
-        for name, row in {**models[target], f"served: {chosen[target]['model']}, calibrated": chosen[target]}.items()
-    ]
-    context.summarise(f"Holdout: {counts[HOLDOUT]:,} rows, {about['protocol']} protocol", table)
+    return {"option_shares": option_outcomes(option, baselines.option_shares), **found}, tier_of

@@ -35,7 +35,7 @@ def latents_for(target: Target, columns: Iterable[str]) -> list[str]:
     ]
 
 
-def behind(inputs: Iterable[str], columns: Iterable[str]) -> list[str]:
+def columns_of(inputs: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The feature columns that `inputs` are made from."""
     wanted = set(inputs)
     return [name for name in columns if name in wanted or _PER_OPTION.sub("@", name) in wanted]

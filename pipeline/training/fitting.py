@@ -1,84 +1,102 @@
 """The one training loop, which every tier uses."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
 from pipeline.compiled import Array
-from pipeline.engine.task import Context
 from pipeline.errors import UserError
-from pipeline.files import read_json, write_json
+from pipeline.files import read_json
 from pipeline.training.examples import Examples
 from pipeline.training.learners import Batch, Job, Predictor, adapter
-from pipeline.training.metrics import log_loss
 
-MODEL, SCORE = "model", "score.json"
+_ABOUT = "about.json"
 _FEWEST_EXAMPLES = 40
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A trained learner. With nothing to learn from it has no `predictor`, and gives its starting logit."""
+class Learner:
+    """What to fit. `settings` has the `learner`'s name and its parameters, as under `models` in stages.yaml."""
 
+    settings: Mapping[str, Any]
+    seed: int
+    threads: int
+
+    @property
+    def kind(self) -> str:
+        return str(self.settings["learner"])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained learner, held as its native `files`. With nothing to learn from it has none, and gives its start."""
+
+    kind: str
     names: list[str]
     offset: str | None
     base: float
-    predictor: Predictor | None
+    threads: int
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    importance: Mapping[str, float] = field(default_factory=dict, repr=False)
 
     @classmethod
     def load(cls, folder: Path, threads: int) -> "Fitted":
-        about = read_json(folder / "about.json")
-        predictor = adapter(about["learner"]).load(folder, threads) if about["trained"] else None
-        return cls(about["inputs"], about["offset"], about["base"], predictor)
+        about = read_json(folder / _ABOUT)
+        fields = (about["learner"], about["inputs"], about["offset"], about["base"])
+        return cls(*fields, threads, _read_files(folder), about.get("importance", {}))
+
+    def save(self, folder: Path) -> None:
+        about = {"learner": self.kind, "inputs": self.names, "offset": self.offset, "base": self.base}
+        write_files({**self.files, _ABOUT: json.dumps(about | {"importance": self.importance}).encode()}, folder)
+
+    @cached_property
+    def predictor(self) -> Predictor | None:
+        if not self.files:
+            return None
+        with TemporaryDirectory() as folder:
+            write_files(self.files, Path(folder))
+            predictor: Predictor = adapter(self.kind).load(Path(folder), self.threads)
+        return predictor
 
     def start(self, examples: Examples) -> Array:
         return examples.logit(self.offset) if self.offset else np.full(len(examples), self.base, np.float32)
 
     def logits(self, examples: Examples) -> Array:
         start = self.start(examples)
-        if self.predictor is None or not len(examples):
+        if not len(examples) or self.predictor is None:
             return start
         return examples.normalised((start + self.predictor(examples.matrix(self.names), start)).astype(np.float32))
 
 
-def train(context: Context, examples: Examples, stop: Examples, names: Sequence[str], offset: str | None) -> Fitted:
-    """Fit the task's `model` on `examples`, stopping on `stop`. Save it, and return what loads from there."""
-    spec: Mapping[str, Any] = context.params["model"]
-    folder, base = context.out / MODEL, float(logit((examples.y.sum() + 1) / (len(examples) + 2)))
-    folder.mkdir()
-    untrained = Fitted(list(names), offset, base, None)
-    batches = [Batch(part.matrix(names), part.y, untrained.start(part)) for part in (examples, stop)]
-    importance = (
-        _fit(spec, batches, Job(folder, names, context.params["seed"], context.threads))
-        if _learnable(*batches)
-        else None
-    )
-    about = {
-        "learner": spec["learner"],
-        "inputs": list(names),
-        "offset": offset,
-        "base": base,
-        "trained": importance is not None,
-    }
-    write_json(folder / "about.json", about)
-    shares = (
-        np.zeros(len(names)) if importance is None else np.nan_to_num(importance) / max(np.nansum(importance), 1e-30)
-    )
-    write_json(context.out / "importance.json", dict(zip(names, shares.tolist(), strict=True)))
-    return Fitted.load(folder, context.threads)
+def train(learner: Learner, examples: Examples, stop: Examples, names: Sequence[str], offset: str | None) -> Fitted:
+    """Fit on the inputs `names` of `examples`, starting from the logit `offset` and stopping on `stop`."""
+    base = float(logit((examples.y.sum() + 1) / (len(examples) + 2)))
+    start = Fitted(learner.kind, list(names), offset, base, learner.threads, importance=dict.fromkeys(names, 0.0))
+    batches = [Batch(part.matrix(names), part.y, start.start(part)) for part in (examples, stop)]
+    if not _learnable(*batches):
+        return start
+    with TemporaryDirectory() as folder:
+        importance = np.nan_to_num(_fit(learner, batches, Job(Path(folder), names, learner.seed, learner.threads)))
+        shares = (importance / max(importance.sum(), 1e-30)).tolist()
+        return replace(start, files=_read_files(Path(folder)), importance=dict(zip(names, shares, strict=True)))
 
 
-def save_logits(context: Context, fitted: Fitted, **parts: Examples) -> None:
-    """Write each part's logits, and the `tune` loss that sweeps prune on."""
-    for name, examples in parts.items():
-        logits = fitted.logits(examples)
-        np.save(context.out / f"{name}.npy", logits)
-        if name == "tune":
-            write_json(context.out / SCORE, {"loss": log_loss(examples.y, logits)})
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def _read_files(folder: Path) -> dict[str, bytes]:
+    paths = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file() and path.name != _ABOUT)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def _learnable(train: Batch, stop: Batch) -> bool:
@@ -87,14 +105,14 @@ def _learnable(train: Batch, stop: Batch) -> bool:
     return any(np.fmin.reduce(column) < np.fmax.reduce(column) for column in train.x.T)
 
 
-def _fit(spec: Mapping[str, Any], batches: list[Batch], job: Job) -> Array:
-    learner = adapter(spec["learner"])
-    params = learner.Params.model_validate({name: value for name, value in spec.items() if name != "learner"})
+def _fit(learner: Learner, batches: list[Batch], job: Job) -> Array:
+    module = adapter(learner.kind)
+    params = module.Params.model_validate(
+        {name: value for name, value in learner.settings.items() if name != "learner"}
+    )
     try:
-        return np.asarray(learner.fit(*batches, params, job), np.float64)
+        return np.asarray(module.fit(*batches, params, job), np.float64)
     except Exception as error:
         if type(error).__name__ not in ("LightGBMError", "XGBoostError", "CatBoostError"):
             raise
-        raise UserError(
-            f"{spec['learner']} could not train: {str(error).partition('Stack trace')[0].strip()}"
-        ) from error
+        raise UserError(f"{learner.kind} could not train: {str(error).partition('Stack trace')[0].strip()}") from error

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
+from pipeline.data.availability import Availability
 from pipeline.data.ordering import arrange
 
-PLACE = "_place"
+PLACE, _SOURCE = "_place", "_source"
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,21 @@ class KnownAnswers:
         return self.answers[rows].drop("step")
 
 
-def merge(others: Sequence[pl.DataFrame], scored: pl.DataFrame) -> pl.DataFrame:
-    """One sorted log. `scored` has `_place`, and all of its rows are kept; another copy of any answer is dropped."""
-    rows = pl.concat(
-        [scored, *(frame.with_columns(pl.lit(None, scored[PLACE].dtype).alias(PLACE)) for frame in reversed(others))]
+def merge(others: Sequence[pl.DataFrame], scored: pl.DataFrame, availability: Availability) -> pl.DataFrame:
+    """One sorted log. `scored` has `_place`. An answer that several frames hold is kept from the last of them."""
+    frames = [scored, *(frame.with_columns(pl.lit(None, scored[PLACE].dtype).alias(PLACE)) for frame in others[::-1])]
+    rows, source = (
+        pl.concat(frames),
+        pl.Series(_SOURCE, np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])),
     )
     for names in (["answer_id"], ["time", "order"]):
-        if identity := [name for name in names if name in rows]:
-            unidentified = pl.all_horizontal(pl.col(identity).is_null())
-            first = pl.struct("student", "question", *identity).is_first_distinct()
-            rows = rows.filter(pl.col(PLACE).is_not_null() | unidentified | first)
-    ties = sorted(set(rows.columns) - {"student", "question", "time", "order", "correct", "option", PLACE})
-    return arrange(rows, [*ties, *(name for name in ("correct", "option") if name in rows)])
+        identity = [name for name in names if name in rows]
+        # Only where two frames both identify their answers can one repeat the other's.
+        if sum(any(frame[name].null_count() < len(frame) for name in identity) for frame in frames) > 1:
+            first = pl.col(_SOURCE) == pl.col(_SOURCE).min().over("student", "question", *identity)
+            kept = rows.with_columns(source).select(pl.all_horizontal(pl.col(identity).is_null()) | first).to_series()
+            rows, source = rows.filter(kept), source.filter(kept)
+    outcomes = [name for name in availability.outcomes if name in rows]
+    return arrange(
+        rows, sorted(set(rows.columns) - {"student", "question", "time", "order", *outcomes, PLACE}), outcomes
+    )

@@ -1,9 +1,12 @@
 """Scores of probabilities against what happened."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
 from pipeline.compiled import Array
+from pipeline.intervals import Estimate, Resampler
 
 _CALIBRATION_BINS = 10
 
@@ -61,10 +64,28 @@ def option_scores(hit: Array, loss: Array) -> dict[str, float | None]:
     }
 
 
-def mean_and_error(values: Array, student: Array) -> tuple[float, float]:
-    """A mean and its standard error: the larger of treating rows, or students, as independent."""
-    gaps = values - values.mean()
-    by_student = np.bincount(student, gaps)
-    students = len(np.unique(student))
-    clustered = by_student @ by_student * students / max(students - 1, 1)
-    return float(values.mean()), float(np.sqrt(max(gaps @ gaps, clustered)) / len(values))
+def estimates(y: Array, logits: Array, resampler: Resampler) -> dict[str, Estimate]:
+    """The `correctness_scores`, with their resamples."""
+    p = expit(logits.astype(np.float64))
+    return {
+        "log_loss": resampler.mean(losses(y, logits)),
+        "auc": resampler.auc(y, logits),
+        "accuracy": resampler.mean((p > 0.5) == y),
+        "calibration_error": resampler.absolute_mean(y - p, calibration_bins(p)),
+    }
+
+
+def scores_with_intervals(y: Array, logits: Array, student: Array) -> dict[str, Any]:
+    """Counts, and each score's `value` with the `low` and `high` ends of its 95% interval over students."""
+    resampler, scores = Resampler.of(student), {}
+    for name, estimate in estimates(y, logits, resampler).items():
+        # Resampling adds to the noise that calibration error counts, so its interval would lie too high.
+        low, high = (name != "calibration_error" and estimate.interval) or (None, None)
+        scores[name] = {"value": estimate.value, "low": low, "high": high}
+    return {"answers": len(y), "students": resampler.students, **scores}
+
+
+def scores_by_question(y: Array, logits: Array, student: Array, new: Array) -> dict[str, dict[str, Any]]:
+    """Scores on `all` answers and, where there are both, on those to `seen` and to `new` questions."""
+    parts = {"all": np.ones_like(new)} | ({"seen": ~new, "new": new} if new.any() and not new.all() else {})
+    return {name: scores_with_intervals(y[rows], logits[rows], student[rows]) for name, rows in parts.items()}

@@ -1,46 +1,34 @@
-"""Scoring the test file with the saved model, and the challenge's submission files."""
+"""What is done with predictions: scoring those that have labels, and writing the challenge's submissions."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 from scipy.special import logit
 
+from pipeline.compiled import Array
 from pipeline.data.roles import USUAL_NAMES
-from pipeline.data.sources import received
-from pipeline.engine.task import Context
-from pipeline.files import replacing, write_zip
+from pipeline.featurize.view import at
+from pipeline.files import write_zip
 from pipeline.tables.headers import find_column
-from pipeline.training.fitting import MODEL
-from pipeline.training.metrics import correctness_scores
-from pipeline.training.model import SavedModel
+from pipeline.training.metrics import scores_by_question
+from pipeline.training.model import TrainedModel
 
-PREDICTIONS = "predictions.csv"
 SUBMISSIONS = {"correct": "submission_task_1", "option": "submission_task_2"}
 _TEMPLATE = {"question": "QuestionId", "student": "UserId", "answer_id": "AnswerId"}
 
 
-def predict_test(context: Context) -> None:
-    model = SavedModel(context.inputs["model"] / MODEL, context.threads)
-    rows, predictions = model.score(received(context, "test"), progress=context.progress)
-    write_predictions(predictions, context.out / PREDICTIONS)
-    if context.params["submissions"]:
-        _write_submissions(predictions, context.out)
-    labelled, table = rows.coded["correct"].is_not_null(), []
-    if labelled.any():
-        logits = logit(predictions["p_correct"].filter(labelled).to_numpy())
-        scores = correctness_scores(rows.coded["correct"].drop_nulls().to_numpy(), logits)
-        table = [{"log loss": scores["log_loss"], "AUC": scores["auc"], "accuracy": scores["accuracy"]}]
-    title = f"Test file: {len(labelled):,} rows, {labelled.sum():,} of them labelled"
-    context.summarise(title, table, model.unfamiliar(rows))
+def score_labelled(model: TrainedModel, rows: pl.DataFrame, p_correct: Array) -> dict[str, dict[str, Any]]:
+    """`scores_by_question` for those of the coded `rows` that have a result."""
+    if not (labelled := rows["correct"].is_not_null().to_numpy()).any():
+        return {}
+    y, student, question = (rows[name].filter(labelled).to_numpy() for name in ("correct", "student", "question"))
+    new = at(np.bincount(model.answers["question"].to_numpy()), question, 0) == 0
+    return scores_by_question(y, logit(p_correct[labelled]), student, new)
 
 
-def write_predictions(predictions: pl.DataFrame, path: Path) -> None:
-    """Ids are written exactly as they were given, since programs join on them."""
-    with replacing(path) as aside:
-        predictions.write_csv(aside, float_precision=6)
-
-
-def _write_submissions(predictions: pl.DataFrame, folder: Path) -> None:
+def write_submissions(predictions: pl.DataFrame, folder: Path) -> None:
     ids = {
         name: header
         for role, name in _TEMPLATE.items()

@@ -1,22 +1,20 @@
 """The third tier: regressors on the meta-features, and the choice of what to serve."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.engine.task import Context
-from pipeline.files import write_json
-from pipeline.training.described import Described
+from pipeline.intervals import mean_and_error
+from pipeline.training.dataset import PARTS, Dataset
+from pipeline.training.ensemble import AVERAGE, STACK, Choice, Members, MetaFeatures, latent_name, model_name
 from pipeline.training.examples import Examples, Target, latents_for
-from pipeline.training.fitting import SCORE, save_logits, train
+from pipeline.training.fitting import Learner, train
 from pipeline.training.learners.linear import newton
-from pipeline.training.metrics import log_loss, losses, mean_and_error
-from pipeline.training.tiers import PARTS, bagged
+from pipeline.training.metrics import log_loss, losses
+from pipeline.training.tiers import Logits, Trained
 
-CHOICE, AVERAGE, STACK = "choice.json", "average", "stack"
 # To replace the latent model, a choice must beat it by this many standard errors, on at least this many examples.
 _MARGIN, _FEWEST_EXAMPLES = 1.64, 200
 # Calibration's slope and intercept have priors about "no change", with standard deviations of 0.05.
@@ -24,92 +22,58 @@ _CALIBRATION_PENALTIES = np.array([400.0, 400.0])
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What is served for one target: the logit `name`, times `slope`, plus `intercept`."""
+class Stack:
+    """One target's second tier, and the `regressors` that have been fitted on it."""
 
-    name: str
-    slope: float
-    intercept: float
-    latents: list[str]
-    tune_losses: dict[str, float]
+    dataset: Dataset
+    target: Target
+    members: Members[Logits]
+    regressors: Mapping[str, Logits]
 
-    def calibrated(self, logits: Array) -> Array:
-        return np.asarray(self.slope * logits + self.intercept, np.float32)
+    @property
+    def latents(self) -> list[str]:
+        return latents_for(self.target, self.dataset.stage_of)
 
+    def meta_features(self, part: str) -> tuple[MetaFeatures, Examples]:
+        dataset = self.dataset
+        examples = dataset.examples(self.target, dataset.features(self.latents), dataset.positions(self.target, part))
+        members = {stage: {name: each[part] for name, each in models.items()} for stage, models in self.members.items()}
+        return MetaFeatures.of(members, self.latents, examples), examples
 
-def stack_inputs(meta: Mapping[str, Array], latents: Mapping[str, Array], y: Array) -> Examples:
-    """The regressors' examples. They start from `average`, the mean logit of the meta tier's models."""
-    average = bagged([values for name, values in meta.items() if ":" not in name])
-    table = pl.DataFrame(
-        {**meta, **{name.removesuffix("@"): values for name, values in latents.items()}, AVERAGE: average}
-    )
-    return Examples(table, np.arange(len(table)), y=y)
+    def candidates(self, part: str) -> tuple[dict[str, Array], Examples]:
+        """Every prediction that could be served, on tune or the holdout."""
+        meta, examples = self.meta_features(part)
+        return meta.candidates({name: logits[part] for name, logits in self.regressors.items()}), examples
 
+    def fit_regressor(self, learner: Learner) -> Trained:
+        parts = {part: meta.examples(examples.y) for part in PARTS for meta, examples in [self.meta_features(part)]}
+        names = [name for name in sorted(parts["train"].features.columns) if name != AVERAGE]
+        fitted = train(learner, parts.pop("train"), parts["tune"], names, AVERAGE)
+        return Trained(fitted, {part: fitted.logits(examples) for part, examples in parts.items()})
 
-def _load(context: Context, described: Described, target: Target, part: str) -> tuple[Examples, Array]:
-    """One part's examples for the regressors, and each one's row."""
-    latents = latents_for(target, described.stage_of)
-    examples = described.examples(target, described.features(latents), described.positions(target, PARTS[part]))
-    files = [
-        folder / f"{target}_{part}.parquet" for alias, folder in context.inputs.items() if alias.startswith("meta/")
-    ]
-    meta = {column.name: column.to_numpy() for file in files for column in pl.read_parquet(file, glob=False)}
-    return stack_inputs(meta, {name: examples.logit(name) for name in latents}, examples.y), examples.row
+    def choose(self, offset: str | None) -> Choice:
+        """Pick a prediction on the tune rows, which none of the candidates was fitted on, and calibrate it."""
+        logits, tune = self.candidates("tune")
+        latent = latent_name(self.dataset.offset(self.target, offset) or next(iter(self.latents), ""))
+        parts = {model_name(STACK, name) for name in self.regressors}
+        whole = {name: values for name, values in logits.items() if name not in parts}
+        name = best_of(whole, tune.y, self.dataset.rows["unit"].to_numpy()[tune.row], latent)
+        slope, intercept = newton(logits[name][:, None], tune.y, logits[name], _CALIBRATION_PENALTIES)
+        each = {name: log_loss(tune.y, values) for name, values in logits.items()}
+        return Choice(name, 1 + float(slope[0]), intercept, self.latents, each)
 
-
-def fit_regressor(context: Context) -> None:
-    described, target = Described(context.inputs), context.params["target"]
-    parts = {part: _load(context, described, target, part)[0] for part in PARTS}
-    fitting = parts.pop("train")
-    names = [name for name in sorted(fitting.features.columns) if name != AVERAGE]
-    save_logits(context, train(context, fitting, parts["tune"], names, AVERAGE), **parts)
-
-
-def candidates(
-    context: Context, described: Described, target: Target, part: str
-) -> tuple[dict[str, Array], Array, Array]:
-    """Every prediction that could be served, with each example's label and row."""
-    examples, row = _load(context, described, target, part)
-    logits = {column.name: column.to_numpy() for column in examples.features if ":" not in column.name}
-    regressors = {
-        f"{STACK}.{alias.rpartition('/')[2]}": np.load(folder / f"{part}.npy")
-        for alias, folder in context.inputs.items()
-        if alias.startswith(f"regressor/{target}/")
-    }
-    return logits | regressors | ({STACK: bagged(list(regressors.values()))} if regressors else {}), examples.y, row
-
-
-def choose(context: Context) -> None:
-    """Pick each target's prediction on the tune rows, which none of the candidates was fitted on, and calibrate it."""
-    described, choices, total = Described(context.inputs), {}, 0.0
-    for target, offset in context.params["offsets"].items():
-        logits, y, row = candidates(context, described, target, "tune")
-        latents = latents_for(target, described.stage_of)
-        fallback = (described.offset(target, offset) or next(iter(latents), "")).removesuffix("@")
-        name = best_of(logits, y, described.rows["student"].to_numpy()[row], fallback)
-        slope, intercept = newton(logits[name][:, None], y, logits[name], _CALIBRATION_PENALTIES)
-        choice = Choice(
-            name,
-            1 + float(slope[0]),
-            intercept,
-            latents,
-            {name: log_loss(y, values) for name, values in logits.items()},
-        )
-        choices[target] = asdict(choice)
-        # Weighted by rows, the two losses add up to about the log loss of the chosen option.
-        share = len(np.unique(row)) if target == "correct" else len(row) / 2
-        total += (
-            log_loss(y, choice.calibrated(logits[name])) * share / len(described.positions("correct", PARTS["tune"]))
-        )
-    write_json(context.out / CHOICE, choices)
-    write_json(context.out / SCORE, {"loss": total})
+    def tune_loss(self, choice: Choice) -> float:
+        """The served loss for each tune row. Those of the two targets add up to about that of the chosen option."""
+        logits, tune = self.candidates("tune")
+        share = len(tune) / (1 if self.target == "correct" else 2) / len(self.dataset.positions("correct", "tune"))
+        return log_loss(tune.y, choice.calibrated(logits[choice.name])) * share
 
 
 def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) -> str:
     """The lowest loss among the stack, the average and single models that tune can tell from the latent model."""
     if len(y) < _FEWEST_EXAMPLES:
         return latent or AVERAGE
-    each = {name: losses(y, values) for name, values in logits.items() if not name.startswith(f"{STACK}.")}
+    each = {name: losses(y, values) for name, values in logits.items()}
     for name in sorted(each, key=lambda name: each[name].mean()):
         gain, error = mean_and_error(each[latent] - each[name], student) if latent else (1, 0)
         if gain > _MARGIN * error:

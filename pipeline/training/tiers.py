@@ -1,111 +1,87 @@
-"""The tasks of the first two tiers: choosing features, and out-of-fold predictions on them."""
+"""The first two tiers: choosing features, and out-of-fold predictions on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.data.split import HOLDOUT, TRAIN, TUNE
-from pipeline.engine.task import Context
-from pipeline.featurize.tasks import write_columns
-from pipeline.files import read_json, write_json
-from pipeline.training.described import Described
+from pipeline.training.dataset import PARTS, Dataset
+from pipeline.training.ensemble import bagged
 from pipeline.training.examples import Examples, Target, inputs_for
-from pipeline.training.fitting import save_logits, train
+from pipeline.training.fitting import Fitted, Learner, train
 from pipeline.training.learners import adapter
 
-PARTS = {"train": TRAIN, "tune": TUNE, "holdout": HOLDOUT}
-SELECTED = "selected.json"
+Logits: TypeAlias = Mapping[str, Array]
+"""One model's logits for the examples of each part: `train`, `tune` and `holdout`."""
+
 _HOLDOUT_BATCH = 50_000
 
 
-def rank_features(context: Context) -> None:
+@dataclass(frozen=True)
+class Trained:
+    fitted: Fitted
+    logits: Logits
+
+
+def rank_features(dataset: Dataset, target: Target, learner: Learner, offset: str | None, max_rows: int) -> Trained:
     """Fit one learner on a sample of the rows with every feature, for its importances."""
-    described, target, most = Described(context.inputs), context.params["target"], context.params["max_rows"]
-    names, offset = inputs_for(target, described.stage_of), described.offset(target, context.params["offset"])
-    parts = [
-        described.sample(target, TRAIN, most),
-        described.sample(target, TUNE, most // 3 + 1),
-        described.positions(target, HOLDOUT),
-    ]
+    names, sizes = inputs_for(target, dataset.stage_of), {"train": max_rows, "tune": max_rows // 3 + 1, "holdout": None}
+    parts = [dataset.positions(target, part, most) for part, most in sizes.items()]
     positions = np.concatenate(parts)
-    features, rows = described.features(names, positions), described.rows[positions]
-    places = np.split(np.arange(len(positions)), np.cumsum([len(part) for part in parts])[:-1])
+    features, rows = dataset.features(names, positions), dataset.rows[positions]
+    fitting, tune, holdout = np.split(np.arange(len(positions)), np.cumsum([len(part) for part in parts])[:-1])
 
     def examples(chosen: Array) -> Examples:
-        return Examples.of(target, features, rows, chosen, described.n_options)
+        return Examples.of(target, features, rows, chosen, dataset.n_options)
 
-    fitted = train(context, examples(places[0]), examples(places[1]), names, offset)
-    batches = np.array_split(places[2], len(places[2]) // _HOLDOUT_BATCH + 1)
-    np.save(context.out / "holdout.npy", np.concatenate([fitted.logits(examples(batch)) for batch in batches]))
-
-
-def unite(context: Context) -> None:
-    """Unite each learner's top features, for each target."""
-    selected: dict[str, set[str]] = {}
-    for alias, folder in context.inputs.items():
-        importance = read_json(folder / "importance.json")
-        best = sorted(importance, key=lambda name: -importance[name])[: context.params["top"]]
-        selected.setdefault(alias.partition("/")[0], set()).update(best)
-    write_json(context.out / SELECTED, {target: sorted(names) for target, names in selected.items()})
+    fitted = train(learner, examples(fitting), examples(tune), names, dataset.offset(target, offset))
+    batches = np.array_split(holdout, len(holdout) // _HOLDOUT_BATCH + 1)
+    return Trained(fitted, {"holdout": np.concatenate([fitted.logits(examples(batch)) for batch in batches])})
 
 
-def fit_fold(context: Context) -> None:
-    """Fit one model on all folds but one, and predict that fold, tune and the holdout. With no fold, fit on all."""
-    described, target, fold = Described(context.inputs), context.params["target"], context.params["fold"]
-    names, offset = _inputs(context, described, target), described.offset(target, context.params["offset"])
-    features = described.features([*names, *filter(None, [offset])])
-    positions = {name: described.positions(target, role) for name, role in PARTS.items()}
-    left_out = described.in_fold(positions["train"], -1 if fold is None else fold)
-    fitting = described.examples(target, features, positions["train"][~left_out])
-    positions["train"] = positions["train"][left_out]
-    parts = {name: described.examples(target, features, chosen) for name, chosen in positions.items()}
-    fitted = train(context, fitting, parts["tune"], names, offset)
-    del fitting
-    save_logits(context, fitted, **parts)
+def top_features(rankers: Iterable[Fitted], top: int) -> list[str]:
+    """The union of each learner's most important features."""
+    best = (sorted(each.importance, key=each.importance.__getitem__, reverse=True)[:top] for each in rankers)
+    return sorted({name for names in best for name in names})
 
 
-def _inputs(context: Context, described: Described, target: Target) -> list[str]:
-    learner = adapter(context.params["model"]["learner"])
-    if hasattr(learner, "inputs"):
-        return list(learner.inputs(target, list(described.stage_of)))
-    lists = [
-        read_json(folder / SELECTED)[target] for alias, folder in context.inputs.items() if alias.startswith("select/")
-    ]
-    return sorted({name for names in lists for name in names}) if lists else inputs_for(target, described.stage_of)
+def fit_fold(
+    dataset: Dataset,
+    target: Target,
+    learner: Learner,
+    offset: str | None,
+    selections: Sequence[Sequence[str]],
+    fold: int | None,
+) -> Trained:
+    """Fit on all folds but one, and predict that fold, tune and the holdout. With no fold, fit on all.
+
+    The inputs are those in any of `selections`, or with none every feature.
+    """
+    names, offset = _inputs(dataset, target, learner, selections), dataset.offset(target, offset)
+    features = dataset.features([*names, *filter(None, [offset])])
+    positions = {part: dataset.positions(target, part) for part in PARTS}
+    left_out = dataset.in_fold(positions["train"], -1 if fold is None else fold)
+    fitting, positions["train"] = positions["train"][~left_out], positions["train"][left_out]
+    parts = {part: dataset.examples(target, features, chosen) for part, chosen in positions.items()}
+    fitted = train(learner, dataset.examples(target, features, fitting), parts["tune"], names, offset)
+    return Trained(fitted, {part: fitted.logits(examples) for part, examples in parts.items()})
 
 
-def gather(context: Context) -> None:
-    """Write the meta-features: each model's logit (out of fold on train, bagged elsewhere), and summaries."""
-    described, folds = Described(context.inputs), context.params["folds"]
-    for target in context.params["targets"]:
-        train_rows = described.examples(target, pl.DataFrame(), described.positions(target, TRAIN)).row
-        for part in PARTS if folds > 1 else ("tune", "holdout"):
-            logits = {}
-            for model in context.params["models"]:
-                each = [np.load(context.inputs[f"{target}/{model}/{fold}"] / f"{part}.npy") for fold in range(folds)]
-                logits[model] = np.empty(len(train_rows), np.float32) if part == "train" else bagged(each)
-                for fold, values in enumerate(each if part == "train" else ()):
-                    logits[model][described.in_fold(train_rows, fold)] = values
-            write_columns(
-                pl.DataFrame(meta_features(context.params["stage"], logits)), context.out / f"{target}_{part}.parquet"
-            )
+def _inputs(dataset: Dataset, target: Target, learner: Learner, selections: Sequence[Sequence[str]]) -> list[str]:
+    if own := getattr(adapter(learner.kind), "inputs", None):
+        return list(own(target, list(dataset.stage_of)))
+    return sorted(set[str]().union(*selections)) if selections else inputs_for(target, dataset.stage_of)
 
 
-def bagged(logits: Sequence[Array]) -> Array:
-    return np.asarray(np.mean(logits, axis=0), np.float32)
-
-
-def meta_features(stage: str, logits: Mapping[str, Array]) -> dict[str, Array]:
-    """Models are named `stage.model`, and their summaries `stage:mean` and so on."""
-    table = np.stack(list(logits.values()))
-    summaries = {
-        "mean": table.mean(axis=0),
-        "std": table.std(axis=0),
-        "min": table.min(axis=0),
-        "max": table.max(axis=0),
-    }
-    return {f"{stage}.{name}": values for name, values in logits.items()} | {
-        f"{stage}:{name}": values for name, values in summaries.items()
-    }
+def join_folds(dataset: Dataset, target: Target, folds: Sequence[Logits]) -> Logits:
+    """One model's logits: bagged on tune and the holdout and, given several folds, out of fold on train."""
+    logits = {part: bagged([each[part] for each in folds]) for part in ("tune", "holdout")}
+    if len(folds) > 1:
+        rows = dataset.examples(target, pl.DataFrame(), dataset.positions(target, "train")).row
+        logits["train"] = np.empty(len(rows), np.float32)
+        for fold, each in enumerate(folds):
+            logits["train"][dataset.in_fold(rows, fold)] = each["train"]
+    return logits

@@ -7,7 +7,7 @@ import pytest
 from pipeline.data.catalog import Catalog
 from pipeline.data.ordering import arrange
 from pipeline.featurize.discovery import discover
-from pipeline.featurize.node import Node, Setting
+from pipeline.featurize.stage import CommonArguments, FeatureStage
 
 
 @pytest.fixture
@@ -45,12 +45,12 @@ def setting():
     ids = {name: pl.Series(list(map(str, range(size)))) for name, size in sizes.items()}
     lists = np.array([0, 3, 5, 6]), np.array([0, 1, 3, 0, 2, 3], np.int32)
     catalog = Catalog(ids, *lists, np.arange(12) % 3, np.array([-1, 0, 0, 1]), ids["subject"], calendar=True)
-    return lambda protocol="completion", train_rows=300: Setting(catalog, protocol, train_rows)
+    return lambda protocol="completion", train_rows=300: CommonArguments(catalog, protocol, train_rows)
 
 
 @pytest.fixture
 def node():
     def load(kind, **params):
-        return Node.load(kind, params, discover(Path(__file__).parent)[kind].path)
+        return FeatureStage.load(kind, params, discover(Path(__file__).parent)[kind].path)
 
     return load

@@ -23,7 +23,7 @@ def blocks_for(log, seed=0, **changes):
 
 def described(node, rows, setting):
     state = node.fit(rows.drop_nulls("correct"), setting) if node.family.has("fit") else {}
-    return node.describe(rows, state, setting)
+    return node.transform(rows, state, setting)
 
 
 def test_every_built_in_file_exists():
@@ -34,7 +34,7 @@ def test_every_built_in_file_exists():
 def test_cross_fitted_encodings_equal_a_plain_loop(make_rows, node, setting, ordered):
     log = make_rows(0, 200, hidden=0).drop("row", "wanted")
     blocks = blocks_for(log, ordered=ordered)
-    found = Crossfit([node("target_encoding", keys=KEYS, options=True)], log, blocks, setting()).describe()
+    found = Crossfit([node("target_encoding", keys=KEYS, options=True)], log, blocks, setting()).columns()
     right, second = log["correct"].to_numpy(), (log["option"] == 1).to_numpy()
     for row, block in enumerate(blocks.block):
         others = blocks.train & (blocks.block != block)
@@ -55,7 +55,7 @@ def test_one_pass_equals_the_engines_loop(make_rows, node, setting, seed, max_ro
         [node("target_encoding", keys=KEYS, options=True)], log, blocks_for(log, seed, max_rows=max_rows), setting()
     )
     assert crossfit.has_one_pass
-    assert_frame_equal(crossfit.describe(), crossfit.describe(one_pass=False))
+    assert_frame_equal(crossfit.columns(), crossfit.columns(one_pass=False))
 
 
 def test_one_pass_allows_students_who_are_neither_trained_on_nor_described(make_rows, node, setting):
@@ -65,8 +65,8 @@ def test_one_pass_allows_students_who_are_neither_trained_on_nor_described(make_
     blocks = Blocks(role, draw, forecast=False, ordered=False, count=10, max_rows=400)
     crossfit = Crossfit([node("target_encoding")], log, blocks, setting())
     assert crossfit.has_one_pass
-    assert not blocks.described[student == 8].any()
-    assert_frame_equal(crossfit.describe(), crossfit.describe(one_pass=False))
+    assert not blocks.sampled[student == 8].any()
+    assert_frame_equal(crossfit.columns(), crossfit.columns(one_pass=False))
 
 
 def test_the_row_cap_limits_described_rows_but_not_statistics(make_rows, node, setting):
@@ -74,9 +74,9 @@ def test_the_row_cap_limits_described_rows_but_not_statistics(make_rows, node, s
     blocks = blocks_for(log, max_rows=100)
     found = Crossfit(
         [node("target_encoding", keys=["group"])], log, blocks, setting(train_rows=int(blocks.train.sum()))
-    ).describe()
-    assert np.bincount(blocks.role[blocks.described]).tolist() == [100, 50, 50]
-    held_out = found.filter(~blocks.train[blocks.described])
+    ).columns()
+    assert np.bincount(blocks.role[blocks.sampled]).tolist() == [100, 50, 50]
+    held_out = found.filter(~blocks.train[blocks.sampled])
     assert held_out["count(group)"].unique().sum() == blocks.train.sum()
 
 
@@ -150,12 +150,13 @@ def test_similar_questions_equal_a_plain_loop(make_rows, node, setting, protocol
         node("similar_questions", neighbours=4),
     )
     state = family.fit(rows.drop_nulls("correct"), setting(protocol))
-    found = family.describe(rows, state, setting(protocol))["similar_questions_loosely"]
+    similar = state["similar"]
+    found = family.transform(rows, state, setting(protocol))["similar_questions_loosely"]
     for row, value in zip(rows.filter("wanted").iter_rows(named=True), found, strict=True):
         own = rows.drop_nulls("correct").filter(
             pl.col("student") == row["student"], (pl.col("step") < row["step"]) | (protocol == "completion")
         )
-        weights = dict(zip(state["found"][row["question"]], state["weights"][row["question"], :, 0], strict=True))
+        weights = dict(zip(similar["found"][row["question"]], similar["weights"][row["question"], :, 0], strict=True))
         weight, p = np.array([weights.get(question, 0) for question in own["question"]]), own["_expected"].to_numpy()
         assert value == pytest.approx(weight @ (own["correct"].to_numpy() - p) / (weight @ (p * (1 - p)) + 1), abs=1e-5)
 
@@ -177,12 +178,12 @@ def test_every_fit_accepts_an_empty_source(make_rows, node, setting, kind, proto
     if family.family.has("calibrate"):
         family.calibrate(rows.drop_nulls("correct"), setting(protocol))
     state = family.fit(rows.clear(), setting(protocol)) if family.family.has("fit") else {}
-    assert len(family.describe(rows, state, setting(protocol))) == len(rows)
+    assert len(family.transform(rows, state, setting(protocol))) == len(rows)
 
 
 def test_a_new_id_is_ranked_where_it_would_have_been(make_rows, node, setting):
     rows, family, before = make_rows(0, 3), node("attributes"), setting()
     ids = {**before.catalog.ids, "question": pl.Series([*before.catalog.ids["question"], "4b", "40"])}
     scoring = replace(before, catalog=replace(before.catalog, ids=ids))
-    found = family.describe(rows.with_columns(question=pl.Series([2, 12, 13])), family.fit(rows, before), scoring)
+    found = family.transform(rows.with_columns(question=pl.Series([2, 12, 13])), family.fit(rows, before), scoring)
     assert found["rank(question)"].to_list() == [2, 5, 12]

@@ -8,12 +8,13 @@ import polars as pl
 import pytest
 
 from benchmarks.ocd import PATIENT, dense_log, order_gain
+from pipeline import load
 from pipeline.errors import UserError
 from pipeline.files import read_json
 from pipeline.planning import load_project, run_project
 from pipeline.training.learners import Batch, Job, ocd
+from pipeline.training.learners._ocd_inputs import Windows
 from pipeline.training.metrics import log_loss
-from pipeline.training.model import SavedModel
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ocd" / "stages.yaml"
 TINY = {"embedding": 8, "channels": 8, "hidden": 16, "depth": 1, "dropout": 0.1, "learning_rate": 0.02, "epochs": 3}
@@ -46,7 +47,7 @@ def fitted(folder, seed=0, train=None, **params):
 
 def test_each_distinct_row_is_one_window():
     x = batch(2, 0).x[[0, 1, 2, 0, 1, 2, 0, 4, 5]]
-    windows = ocd.Windows.of(x)
+    windows = Windows.of(x)
     assert windows.row.tolist() == [0, 0, 0, 1, 1, 1, 2, 3, 3]
     np.testing.assert_array_equal(np.column_stack([windows.codes[windows.row], windows.output]), x)
 
@@ -106,7 +107,7 @@ def test_the_saved_model_scores_known_and_new_ids(torch, project, protocol):
     assert all(np.isfinite(scores[target]["meta.ocd"]["log_loss"]) for target in ("correct", "option"))
     rows = pl.DataFrame({"UserId": ["0", "0", "new"], "QuestionId": ["1", "new b", "new a"]})
     rows = rows.with_columns(DateAnswered=pl.lit("2021-01-01 10:00:00"))
-    model = SavedModel(run.outputs / "model")
+    model = load(run.outputs / "model").trained
     together, alone = (model.score(part)[1].select("^p_option.*$").to_numpy() for part in (rows, rows[:2]))
     np.testing.assert_allclose(together.sum(axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(alone, together[:2], atol=1e-5)

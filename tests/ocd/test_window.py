@@ -9,7 +9,7 @@ import pytest
 from pipeline.data.catalog import Catalog
 from pipeline.featurize.audit import Audit
 from pipeline.featurize.blocks import Blocks
-from pipeline.featurize.node import Node, Setting
+from pipeline.featurize.stage import CommonArguments, FeatureStage
 
 FAMILY = Path(__file__).parents[2] / "features" / "window.py"
 DAY, KNOWN = 86_400, 10_000
@@ -36,15 +36,15 @@ def window(protocol, shuffle=False):
     sizes = {"question": KNOWN, "quiz": 8, "option": 4}
     ids = {name: pl.int_range(size, eager=True).cast(pl.String) for name, size in sizes.items()}
     catalog = Catalog(ids, *[np.zeros(0, np.int32)] * 4, pl.Series(dtype=pl.String), False)
-    node = Node.load("window", {"shuffle": shuffle}, FAMILY)
-    setting = Setting(catalog, protocol, 1000)
+    node = FeatureStage.load("window", {"shuffle": shuffle}, FAMILY)
+    setting = CommonArguments(catalog, protocol, 1000)
     node.calibrate(made_log(0), setting)
     return node, setting
 
 
 def described(log, protocol, shuffle=False):
     node, setting = window(protocol, shuffle)
-    return node.describe(log.with_row_index("row").with_columns(wanted=True), {}, setting)
+    return node.transform(log.with_row_index("row").with_columns(wanted=True), {}, setting)
 
 
 def slots(columns, field="question"):
@@ -133,7 +133,7 @@ def test_the_leak_audit_passes(protocol, shuffle):
 
 def test_the_audit_would_catch_completion_windows_under_forecast():
     audit = audit_of("forecast", False)
-    findings = replace(audit, setting=replace(audit.setting, protocol="completion")).findings()
+    findings = replace(audit, common=replace(audit.common, protocol="completion")).findings()
     assert any("later or simultaneous" in finding.problem for finding in findings)
 
 
@@ -143,4 +143,4 @@ def test_the_audit_would_catch_completion_windows_under_forecast():
 def test_a_row_gets_the_same_window_whichever_rows_are_wanted(protocol, shuffle, wanted):
     node, setting = window(protocol, shuffle)
     rows = made_log(0).with_row_index("row").with_columns(wanted=pl.col("row").is_in(wanted))
-    assert node.describe(rows, {}, setting).equals(described(made_log(0), protocol, shuffle).filter(rows["wanted"]))
+    assert node.transform(rows, {}, setting).equals(described(made_log(0), protocol, shuffle).filter(rows["wanted"]))

@@ -1,3 +1,6 @@
+import ast
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +9,7 @@ import psutil
 import pytest
 
 import pipeline
+from pipeline.featurize.discovery import BUILTIN, folders
 
 HEADER = "import polars as pl\n"
 
@@ -50,6 +54,8 @@ def test_shuffled_output_is_aligned_by_row_key(project):
         ("def transform(rows):\n    return rows.select('row', x=pl.lit('a', pl.Categorical))", 2, "'x' is Categorical"),
         ("def transform(rows):\n    return rows.select('row', x=pl.lit('a', pl.Enum(['a'])))", 2, "'x' is Enum"),
         ("def transform(rows):\n    return rows.select('row', easiness=1)", 2, "'easiness', and so does 'ability'"),
+        ("def transform(rows):\n    return rows.select('row', x=1).rename({'x': '^a.*$'})", 2, "as a pattern"),
+        ("FILES = ['absent.csv']\ndef transform(rows):\n    pass", 1, "there is no file"),
         ("def fit(source):\n    return {'x': {1, 2}}\ndef transform(rows):\n    pass", 2, "gave a set"),
     ],
 )
@@ -139,3 +145,63 @@ def test_a_job_too_big_for_the_machine_is_refused_with_the_setting_to_change(pro
 
 def test_more_blocks_than_can_be_numbered_are_refused(project):
     assert "100" in project(split="{blocks: 200}").error()
+
+
+@pytest.mark.parametrize(
+    ("declaration", "path", "reading"),
+    [
+        ("FILES = ['../levels.csv']", "levels.csv", "files['../levels.csv']"),
+        ("from pathlib import Path", "features/levels.csv", "Path(__file__).with_name('levels.csv')"),
+    ],
+    ids=["declared", "beside it"],
+)
+def test_a_file_that_a_feature_reads_joins_the_key_and_the_model(project, log_of, declaration, path, reading):
+    made = project("  meta: {models: [linear]}\n  stack: {needs: [meta], models: []}\n")
+    body = f"    return rows.join(pl.read_csv({reading}), on='question', how='left').select('row', 'level')\n"
+    made.write("features/mine.py", f"{HEADER}{declaration}\nLABELS = False\ndef transform(rows, files):\n{body}")
+    levels = log_of().group_by(question="item_id").agg(level=pl.mean("correct"))
+    levels.with_columns(level=0.5).write_csv(made.root / path)
+    made.run()
+    assert made.predictions()["p_correct"].std() < 1e-6
+    levels.write_csv(made.root / path)
+    assert "mine" in made.run()
+    assert made.predictions()["p_correct"].std() > 0.05
+    (made.root / path).unlink()
+    model = pipeline.load(made.config)
+    shutil.rmtree(made.outputs / "model")
+    predicted = model.predict(made.root / "test.csv")["p_correct"].to_numpy()
+    assert predicted == pytest.approx(made.predictions()["p_correct"].to_numpy(), abs=1e-6)
+
+
+def test_after_can_be_scoped_by_subject(project):
+    made = project("", protocol="forecast")
+    made.write(
+        "features/mine.py", "SCOPE = 'subject'\ndef after(rows):\n    return rows.select('row', last='question')\n"
+    )
+    artifacts = pipeline.run(made.config, quiet=True).artifacts
+    expected = pl.read_parquet(artifacts["data"] / "answers.parquet").select(
+        pl.col("question").shift().over("student", "tags")
+    )
+    assert pl.read_parquet(artifacts["mine"] / "features.parquet")["last"].to_list() == expected["question"].to_list()
+    made.edit("features/mine.py", "'subject'", "'quiz'")
+    assert "There is no column 'quiz'" in made.error()
+
+
+def test_a_feature_can_read_any_column_of_ability(project):
+    made = project("  ability: {calibration_rows: 0}\n  mine: {needs: [ability]}\n")
+    reads = "def reads():\n    return ['slope', 'repeat_effect']\n"
+    made.write(
+        "features/mine.py",
+        f"{HEADER}{reads}def transform(rows):\n    return rows.select('row', x='slope', y='repeat_effect')\n",
+    )
+    assert "mine" in made.run()
+
+
+def test_built_in_families_import_only_the_public_modules():
+    for path in folders(Path())[0].glob("*.py"):
+        if path.stem in BUILTIN or path.stem.startswith("_"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                names = [node.module or ""] if isinstance(node, ast.ImportFrom) and not node.level else []
+                names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                for name in (name for name in names if name.partition(".")[0] == "pipeline"):
+                    assert name == "pipeline.features" or name.startswith("pipeline.latent."), f"{path.name}: {name}"

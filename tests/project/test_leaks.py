@@ -142,3 +142,39 @@ def test_the_order_of_untimed_repeat_attempts_tells_nothing_of_their_results(pro
     made = project("", pl.DataFrame({"user_id": pairs // 20, "item_id": pairs % 20, "correct": np.arange(2_000) % 2}))
     answers = pl.read_parquet(pipeline.run(made.config, quiet=True).artifacts["data"] / "answers.parquet")
     assert answers["correct"].gather_every(2).mean() == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("over", ["'student'", "'student', 'question'", "'student', 'tags'"])
+def test_the_audit_plants_the_ties_that_a_log_lacks(project, over):
+    made = project("", protocol="forecast")
+    body = f"def transform(rows):\n    return rows.select('row', leak=pl.col('correct').shift(1).over({over}))"
+    made.write("features/planted.py", f"import polars as pl\n{body}\n")
+    assert "later or simultaneous" in made.error(command="check")
+
+
+@pytest.fixture
+def with_hints(project, log_of):
+    def make(stages, protocol):
+        made = project(stages, log_of().with_columns(hints=(1 - pl.col("correct")) * 2), protocol)
+        made.edit("stages.yaml", "test: test.csv", "test: test.csv, signals: [hints]")
+        return made
+
+    return make
+
+
+@pytest.mark.parametrize("column", ["pl.col('hints')", "pl.col('hints') > 0", "pl.col('hints') > 1"])
+def test_a_rows_own_signal_is_hidden_or_fails_the_audit(with_hints, column):
+    made = {protocol: with_hints("", protocol) for protocol in ("completion", "forecast")}
+    for each in made.values():
+        each.write(
+            "features/own.py", f"import polars as pl\ndef transform(rows):\n    return rows.select('row', x={column})"
+        )
+    assert "own result changes" in made["forecast"].error()
+    features = pipeline.run(made["completion"].config, quiet=True).artifacts["own"] / "features.parquet"
+    assert pl.read_parquet(features)["x"].is_null().all()
+
+
+@pytest.mark.parametrize("protocol", ["completion", "forecast"])
+@pytest.mark.parametrize("stage", ["target_encoding: {keys: [question+hints]}", "attributes: {ranks: [hints]}"])
+def test_a_signal_is_no_key(with_hints, protocol, stage):
+    assert "'hints' is an outcome" in with_hints(f"  {stage}\n", protocol).error()

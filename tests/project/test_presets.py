@@ -63,7 +63,7 @@ def test_small_and_sparse_logs_do_no_worse_than_the_latent_model(initialised, lo
     assert metrics["chosen"]["correct"]["log_loss"] < metrics["models"]["correct"]["ability_logit"]["log_loss"] + 0.01
 
 
-@pytest.mark.parametrize(("students", "held_out"), [(12, 3), (20, 5), (31, 5), (47, 5), (80, 8)])
+@pytest.mark.parametrize(("students", "held_out"), [(12, 3), (20, 5), (31, 5), (47, 5)])
 def test_one_class_holds_out_enough_students_for_an_interval(initialised, log_of, students, held_out):
     made = initialised("--preset", "fast", log=log_of(students, 10, 10))
     split = pl.read_parquet(

@@ -70,7 +70,7 @@ def test_a_flipped_label_and_a_truncated_artifact_are_both_noticed(built):
 
 def test_the_test_file_is_in_no_training_key(built):
     built.write("test.csv", "user_id,item_id\ns1,3\n")
-    assert built.run() - {"report"} == {"predictions"}
+    assert built.run() - {"report", "metrics"} == {"predictions"}
 
 
 def test_a_run_killed_in_its_third_fold_resumes_to_the_clean_result(project):

@@ -8,6 +8,7 @@ import pytest
 
 import pipeline
 from pipeline.errors import UserError
+from pipeline.folders import seal
 
 SMALL_MODEL = (
     "  ability: {calibration_rows: 0}\n  meta: {offset: ability, models: [linear]}\n  stack: {needs: [meta]}\n"
@@ -65,6 +66,13 @@ def test_new_students_and_questions_get_sensible_predictions(trained):
     predictions = pipeline.load(trained.config).predict(rows)
     assert predictions["p_correct"].is_between(0.03, 0.97).all()
     assert predictions.select(pl.sum_horizontal("^p_option_.*$")).to_series().to_numpy() == pytest.approx(1)
+
+
+def test_a_new_student_is_predicted_from_the_questions_difficulty(forecaster, log_of):
+    shares = log_of(signal=1.5).group_by("item_id").agg(pl.mean("correct"))
+    predicted = forecaster.predict(shares.select("item_id", user_id=pl.lit("new")))["p_correct"]
+    assert np.corrcoef(predicted, shares["correct"])[0, 1] > 0.9
+    assert (predicted - shares["correct"]).abs().mean() < 0.5 * (shares["correct"] - 0.5).abs().mean()
 
 
 def test_predict_counts_the_rows_with_new_ids(trained, cli, tmp_path):
@@ -136,10 +144,11 @@ def test_bad_requests_get_clear_errors(trained, tmp_path):
     assert "QuestionId" in trained.error(tmp_path / "rows.csv", "-o", tmp_path / "out.csv", command="predict")
     assert "one of the inputs" in trained.error(tmp_path / "rows.csv", "-o", tmp_path / "rows.csv", command="predict")
     copy = shutil.copytree(trained.outputs / "model", tmp_path / "model")
-    (copy / "questions/0.npy").write_bytes(b"")
+    (copy / "states/ability/0.npy").write_bytes(b"")
     with pytest.raises(UserError, match="damaged"):
         pipeline.load(copy)
     (copy / "model.json").write_text(json.dumps({"format": 99}))
+    seal(copy)
     with pytest.raises(UserError, match="format 99"):
         pipeline.load(copy)
 

@@ -48,7 +48,8 @@ def test_a_useful_feature_is_called_better(cli, config):
     code, output = cli("compare", config, 1, 2)
     assert code == 0
     assert "attributes.ranks: ['student'] -> ['question']" in output
-    assert "the same 600 answers" in output
+    held_out = json.loads((config.parent / "outputs/runs/1/files/metrics/metrics.json").read_text())["rows"]["holdout"]
+    assert f"the same {held_out} answers" in output
     assert "run 2 is better than run 1" in output
     assert "run 1 is worse than run 2" in cli("compare", config, 2, 1)[1]
 

@@ -14,7 +14,7 @@ from pipeline.featurize.state import load_state, save_state
 from pipeline.featurize.view import MISSING, at
 from pipeline.files import read_json, write_json
 from pipeline.training.learners import Batch, Job, Predictor
-from pipeline.training.learners.ocd import SLOTS, Params, Windows
+from pipeline.training.learners._ocd_inputs import SLOTS, Params, Windows
 from pipeline.training.metrics import log_loss
 
 _SHAPE, _WEIGHTS = "network.json", "weights"

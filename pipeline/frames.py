@@ -1,0 +1,154 @@
+"""The whole method on a log in memory: the same functions that the stages call, in order, with no cache."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipeline.config.project import Project, Stage
+from pipeline.data.log import Log
+from pipeline.data.rows import RowReader
+from pipeline.data.split import HOLDOUT, SplitSettings
+from pipeline.errors import UserError
+from pipeline.featurize.audit import audit
+from pipeline.featurize.blocks import ON_TRAIN, Blocks, block_settings
+from pipeline.featurize.crossfit import Crossfit, fit_states
+from pipeline.featurize.family import Layout, State
+from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, with_upstream
+from pipeline.stages._family import check_stage, feature_stages, kind_of, settings_of
+from pipeline.stages._tiers import check_tier, metas_of, needed, resolved_config
+from pipeline.stages.stack import check_stack
+from pipeline.training.baselines import predict_baselines
+from pipeline.training.dataset import Dataset, list_rows
+from pipeline.training.ensemble import STACK, Ensemble, model_name
+from pipeline.training.evaluation import Tiers, describe_split, evaluate
+from pipeline.training.examples import Target
+from pipeline.training.fitting import Learner
+from pipeline.training.model import TrainedModel, columns_read
+from pipeline.training.stacking import Stack
+from pipeline.training.tiers import Trained, fit_fold, join_folds, rank_features, top_features
+
+
+def train_model(project: Project, log: Log, reader: RowReader, split: pl.DataFrame, threads: int) -> TrainedModel:
+    """Train what the project's stages describe. `split` is from `split_log`, and need not hold any rows out."""
+    _check(project, log)
+    settings: SplitSettings = project.stages["split"].params
+    blocks = Blocks.of(split, block_settings(settings, project.protocol))
+    common = CommonArguments(log.catalog, project.protocol, int(blocks.train.sum()))
+    stages, tables, fixed = _features(project, log, blocks, common)
+    dataset = Dataset(list_rows(log, split, blocks, settings.folds), log.catalog.size("option"), tables)
+    dataset.refuse_clashes(stages)
+    tiers, ensembles = dict[Target, Tiers](), dict[Target, Ensemble]()
+    for target in metas_of(project)[0].params.offsets:
+        tiers[target], ensembles[target] = _Trainer(project, dataset, target, threads).tiers()
+    evaluation = None
+    if len(held := np.flatnonzero(blocks.sampled & (blocks.role == HOLDOUT))):
+        baselines = predict_baselines(log, blocks.train, held, project.protocol)
+        evaluation = evaluate(log, tiers, baselines, describe_split(settings, project.protocol)).abridged()
+    states, columns = (
+        fit_states(stages, blocks.for_the_model(log.answers), common, fixed),
+        columns_read(ensembles, dataset),
+    )
+    about = (project.protocol, resolved_config(project), common.train_rows)
+    return TrainedModel(*about, log.answers, reader, stages, states, ensembles, columns, evaluation)
+
+
+def _check(project: Project, log: Log) -> None:
+    if STACK not in project.stages:
+        raise UserError("This config trains no model: it has no stage of kind `stack`.")
+    check_stack(project.stages[STACK], project)
+    layout = Layout(frozenset(log.answers.columns), log.catalog.calendar, project.protocol, log.catalog.signals)
+    for stage in feature_stages(project):
+        check_stage(stage, project, layout)
+    for stage in (*project.of_kind("select"), *metas_of(project)):
+        check_tier(stage, project, layout.columns)
+
+
+def _features(
+    project: Project, log: Log, blocks: Blocks, common: CommonArguments
+) -> tuple[list[FeatureStage], dict[str, pl.LazyFrame], dict[str, State]]:
+    """The stages, their cross-fitted columns, and the states of those that are fitted only once."""
+    stages, tables, kept = list[FeatureStage](), dict[str, pl.LazyFrame](), dict[tuple[str, str], State]()
+
+    def keeper(stage: str) -> Callable[[str, State], None]:
+        return lambda name, state: kept.update({(stage, name): state})
+
+    for planned in feature_stages(project):
+        file = kind_of(planned, project).file
+        stages.append(stage := FeatureStage.load(planned.name, settings_of(planned), file.path))
+        chain = with_upstream([stage.name], stages)
+        crossfit = Crossfit(chain, log.answers, blocks, common, lambda *key: kept.get(key), keeper(stage.name))
+        if not file.builtin:
+            audit(crossfit)
+        crossfit.calibrate()
+        tables[stage.name] = crossfit.columns().lazy()
+    return stages, tables, {each.name: kept[each.name, ON_TRAIN] for each in stages if label_free(each, stages)}
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    project: Project
+    dataset: Dataset
+    target: Target
+    threads: int
+
+    def tiers(self) -> tuple[Tiers, Ensemble]:
+        project, dataset, target = self.project, self.dataset, self.target
+        rankers = {
+            stage.name: self._rank(stage) for stage in project.of_kind("select") if target in stage.params.targets
+        }
+        folds = {stage.name: self._fit(stage, rankers) for stage in metas_of(project)}
+        members = {
+            stage: {name: join_folds(dataset, target, [fold.logits for fold in each]) for name, each in models.items()}
+            for stage, models in folds.items()
+        }
+        regressors = {
+            name: Stack(dataset, target, members, {}).fit_regressor(self._learner(model))
+            for name, model in project.stages[STACK].params.models.items()
+        }
+        stack = Stack(dataset, target, members, {name: each.logits for name, each in regressors.items()})
+        choice = stack.choose(metas_of(project)[0].params.offsets[target])
+        ranked = {
+            model_name(stage, name): each.logits["holdout"]
+            for stage, models in rankers.items()
+            for name, each in models.items()
+        }
+        fitted = {
+            stage: {name: [fold.fitted for fold in each] for name, each in models.items()}
+            for stage, models in folds.items()
+        }
+        served = Ensemble.serving(choice, fitted, {name: each.fitted for name, each in regressors.items()})
+        return Tiers(ranked, stack, choice), served
+
+    def _learner(self, model: dict[str, Any], fold: int = 0) -> Learner:
+        return Learner(model, self.project.stages["split"].params.seed + fold, self.threads)
+
+    def _rank(self, stage: Stage[Any]) -> dict[str, Trained]:
+        offset, max_rows = stage.params.offsets[self.target], stage.params.max_rows
+        return {
+            name: rank_features(self.dataset, self.target, self._learner(model), offset, max_rows)
+            for name, model in stage.params.models.items()
+        }
+
+    def _fit(self, stage: Stage[Any], rankers: dict[str, dict[str, Trained]]) -> dict[str, list[Trained]]:
+        offset, folds = stage.params.offsets[self.target], self.project.stages["split"].params.folds
+        selections = [
+            top_features((each.fitted for each in rankers[select.name].values()), select.params.top)
+            for select in needed(stage, self.project, "select")
+        ]
+        return {
+            name: [
+                fit_fold(
+                    self.dataset,
+                    self.target,
+                    self._learner(model, fold),
+                    offset,
+                    selections,
+                    fold if folds > 1 else None,
+                )
+                for fold in range(folds)
+            ]
+            for name, model in stage.params.models.items()
+        }
