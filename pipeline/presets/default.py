@@ -1,7 +1,8 @@
 """The most accurate model that the data supports."""
 
 from pipeline.presets._survey import InitRequest, Survey, survey
-from pipeline.presets._training import StageWriter, block, heading, line
+from pipeline.presets._tiers import split_settings, tiers
+from pipeline.presets._training import StageWriter, heading, line
 
 _ENCODINGS = """question student tags quiz student+tags student+quiz student+group student+confidence student+_date
     question+age_group question+confidence question+group question+quiz question+scheme"""
@@ -21,10 +22,7 @@ def render(request: InitRequest) -> str:
 
 def for_survey(found: Survey) -> str:
     writer = StageWriter(found)
-    # More folds leave each model more rows, which matters only while rows are scarce.
-    folds = 5 if writer.survey.rows < 200_000 else 3
-    split = f"folds: {folds}, max_rows: 500000, seed: 0"
-    return writer.render(split, [*_features(writer), *_tiers(writer)])
+    return writer.render(split_settings(writer), [*_features(writer), *tiers(writer)])
 
 
 def _features(writer: StageWriter) -> list[str]:
@@ -50,14 +48,4 @@ def _features(writer: StageWriter) -> list[str]:
         line("similar_questions", on_ability),
         line("neighbours", on_ability, when=ordered and not forecast),
         line("distractors", when=writer.has("option")),
-    ]
-
-
-def _tiers(writer: StageWriter) -> list[str]:
-    shared = (writer.targets, "offset: ability", "option_offset: distractors" * writer.has("option"))
-    return [
-        heading("Three tiers: choose features, predict out of fold, then stack."),
-        block("select", *shared, "top: 100"),
-        block("meta", "needs: [select]", *shared, "models: [lightgbm, xgboost, catboost, mlp, linear]"),
-        line("stack", "needs: [meta]"),
     ]
