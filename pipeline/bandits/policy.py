@@ -206,8 +206,8 @@ def checked_answers(answers: Array, problem: Problem) -> Array:
 
 def with_partial_credit(answers: Array, of_signs: Callable[[Array], ArrayLike]) -> Array:
     """Extend a function of right (1), wrong (-1) or missing (0): a score of 0.7 is 0.7 right and 0.3 wrong."""
-    nearer = np.where(np.isnan(answers), 0.0, np.where(answers < 0.5, -1.0, 1.0))
-    found, rest = np.asarray(of_signs(nearer)), np.nan_to_num(np.minimum(answers, 1 - answers))
+    nearer, rest = 1.0 * (answers >= 0.5) - (answers < 0.5), np.fmax(np.minimum(answers, 1 - answers), 0)
+    found = np.asarray(of_signs(nearer))
     return np.asarray(found + rest * (of_signs(-nearer) - found)) if rest.any() else found
 
 
