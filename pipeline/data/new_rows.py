@@ -72,13 +72,12 @@ def parse_rows(source: Origin, record: ReadingRecord, questions: pl.Series, hist
 def _without_duplicates(parsed: Parsed, record: ReadingRecord) -> Parsed:
     """The answers with their duplicates merged as the log's were, still in the order of the file."""
     table = parsed.table
-    code_tables([table], {name: sorted(labels) for name, labels in labels_in([table]).items()})
-    rows = table.frame
-    if "correct" not in rows:
-        rows = rows.with_columns(correct=pl.lit(None, pl.Int8))
-    usable = rows.select(pl.any_horizontal(pl.col("^(correct|option)$").is_not_null())).to_series()
-    if rows.filter(usable).n_unique(["student", "question"]) == usable.sum():
+    ids = {role: pl.Series(table.labels[role], dtype=pl.String).gather(table.frame[role]) for role in _IDS[:2]}
+    if not pl.DataFrame(ids).is_duplicated().any():
         return parsed
+    code_tables([table], {name: sorted(labels) for name, labels in labels_in([table]).items()})
+    rows = table.frame if "correct" in table.frame else table.frame.with_columns(correct=pl.lit(None, pl.Int8))
+    usable = rows.select(pl.any_horizontal(pl.col("^(correct|option)$").is_not_null())).to_series()
     answers = Table(rows.with_columns(parsed.lines.alias(LINE)).with_row_index(INPUT).filter(usable), table.labels)
     moment = [name for name in ("time", "order") if name in rows and rows[name].count()]
     merge_duplicates(answers, moment, record.next_order is not None, record.reading, parsed.notes)

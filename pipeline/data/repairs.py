@@ -95,16 +95,15 @@ def _merge_simultaneous(answers: Table, moment: Sequence[str], notes: Notes) -> 
     rows = answers.frame.select(*alike, LINE).filter(tied)
     retried = rows.filter(pl.struct(identity[len(_MEETING) :]).n_unique().over(_MEETING) > 1)
     pasted = rows.select(alike).is_duplicated().sum() >= _PASTED * answers.frame.height
-    coarse = answers.frame.n_unique(["student", "step"]) < _COARSE * answers.frame.n_unique(_MEETING)
-    retries = coarse and not pasted and retried.height >= _RETRIED * rows.height
-    notes.add(
-        f"Attempts at one question with the same {' and '.join(moment)} but other results, all kept", retried[LINE]
-    )
-    answers.frame = answers.frame.with_columns(
-        (pl.int_range(pl.len()).over(alike) if retries else pl.lit(0)).alias(_COPY)
-    )
-    _drop_repeats(answers, tied, [*identity, _COPY], notes, f"at the same {' and '.join(moment)}")
-    answers.frame = answers.frame.drop(_COPY)
+    moments = answers.frame.select(pl.any_horizontal(pl.col("student", "step").diff() != 0).sum()).item() + 1
+    coarse = moments < _COARSE * (answers.frame.height - answers.frame.select(same.sum()).item())
+    when = f"at the same {' and '.join(moment)}"
+    notes.add(f"Attempts at one question {when} with other results, all kept", retried[LINE])
+    if coarse and not pasted and retried.height >= _RETRIED * rows.height:
+        answers.frame = answers.frame.with_columns(pl.int_range(pl.len()).over(alike).alias(_COPY))
+        identity.append(_COPY)
+    _drop_repeats(answers, tied, identity, notes, when)
+    answers.frame = answers.frame.drop(_COPY, strict=False)
 
 
 def is_constant(column: pl.Series) -> bool:

@@ -1,6 +1,6 @@
 """What `init` learns from the first rows of each table: whether its guesses hold, and what else can be used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -24,6 +24,10 @@ from pipeline.tables.reading import LINE, START_BYTES, START_ROWS
 
 # The share of a student's answers that an order must tell apart, and of answer ids that must be unique.
 _ORDERS, _UNIQUE = 0.9, 0.95
+_PARSED = [
+    roles.split()
+    for roles in ("student", "question", "quiz", "group", "subjects", "time clock", "order", "correct out_of")
+]
 
 
 @dataclass(frozen=True)
@@ -89,29 +93,31 @@ class Sample:
 
     def additions(self, forecast: bool, export: Export | None) -> Choices:
         """The keys, signals and text to be had. In a known layout, the signals are only those that it declares."""
-        rows, cells = self._parsed()
         unused = unused_columns(self.headers, self.loader.layout, self.settings)
-        parts = [part for parts in self.settings.joined.values() for part in parts[:-1] if cells.has(part)]
-        own = [name for name in unused["answers"] if name in cells.frame and not (export and name in export.ignored)]
-        spare = Spare(rows, cells, [] if self.settings.wide else own)
-        text = None if self.loader.layout.text else spare.text()
-        spare = replace(spare, names=[name for name in spare.names if name != text])
-        scopes = replace(spare, names=list(dict.fromkeys([*spare.names, *parts]))).keys()
-        signals = [] if export else spare.signals(forecast)
-        partial = CREDIT in rows and ((rows[CREDIT] != 0) & (rows[CREDIT] != 1)).any() and not cells.has(CREDIT)
-        matrix = self._q_matrix(unused.get("questions", []))
+        found = self._from_answers(unused["answers"], forecast, export)
+        credit = self._parse(["correct", "out_of"]).get(CREDIT)
+        partial = credit is not None and ((credit != 0) & (credit != 1)).any() and not self.cells.has(CREDIT)
+        matrix, scopes = self._q_matrix(unused.get("questions", [])), dict(found.scopes)
         for table, scope in (("questions", "question"), ("students", "student")):
-            names = [name for name in unused.get(table, []) if name not in matrix and not cells.has(name)]
+            names = [name for name in unused.get(table, []) if name not in matrix and not self.cells.has(name)]
             scopes |= dict.fromkeys(self._metadata_keys(table, names, scope), scope)
-        settings = {
-            "keys": list(scopes),
-            "signals": [*signals, *[CREDIT] * partial],
-            "columns": {"text": text} if text else {},
-        }
-        if matrix:
-            settings["q_matrix"] = as_span(self.headers["questions"].names, matrix)
-        left = [name for name in spare.about_students() if name not in scopes]
-        remarks = [f"Left out, since a number for each student may sum up the future: {', '.join(left)}"] * bool(left)
+        settings = {"keys": list(scopes), "signals": [*found.settings.get("signals", ()), *[CREDIT] * partial]}
+        settings |= {"q_matrix": as_span(self.headers["questions"].names, matrix)} if matrix else {}
+        return Choices(found.settings | settings, scopes, found.remarks)
+
+    def _from_answers(self, unused: list[str], forecast: bool, export: Export | None) -> Choices:
+        """The outer parts of a joined id may be keys too, as a step's problem is."""
+        parts = [part for parts in self.settings.joined.values() for part in parts[:-1] if part in self.cells.frame]
+        own = [name for name in unused if name in self.cells.frame and not (export and name in export.ignored)]
+        if self.settings.wide or not (own or parts):
+            return Choices({})
+        spare = Spare(*self._in_order(), own)
+        text = None if self.loader.layout.text else spare.text()
+        spare = replace(spare, names=[name for name in own if name != text])
+        scopes = replace(spare, names=list(dict.fromkeys([*spare.names, *parts]))).keys()
+        settings = {"signals": [] if export else spare.signals(forecast), "columns": {"text": text} if text else {}}
+        left = ", ".join(name for name in spare.about_students() if name not in scopes)
+        remarks = [f"Left out, since a number for each student may sum up the future: {left}"] if left else []
         return Choices(settings, scopes, remarks)
 
     def _column(self, role: str) -> pl.Series:
@@ -141,33 +147,27 @@ class Sample:
             "`file` for the order of the rows, or to nothing."
         )
 
-    def _parsed(self) -> tuple[pl.DataFrame, Cells]:
-        """The roles that can be read, in each student's order. What cannot is reported when the log is built."""
-        cells = replace(self.cells, frame=self.cells.frame.with_row_index(INPUT))
-        columns = {INPUT: cells.frame[INPUT]}
-        for roles in (
-            ["student"],
-            ["question"],
-            ["quiz"],
-            ["group"],
-            ["subjects"],
-            ["time", "clock"],
-            ["order"],
-            _RESULT,
-        ):
-            if roles[0] in self.roles:
-                try:
-                    table = self.loader.parser.parse(cells, {r: self.roles[r] for r in roles if r in self.roles})
-                except UserError:
-                    continue
-                columns |= table.frame.to_dict()
-                columns |= {
-                    name: pl.Series(ids, dtype=pl.String).gather(columns[name]) for name, ids in table.labels.items()
-                }
-        ids = {role: as_text(self._column(role)) for role in ("student", "question")}
-        rows = pl.DataFrame(ids | columns).drop_nulls(["student", "question"])
+    def _in_order(self) -> tuple[pl.DataFrame, Cells]:
+        """The parsed roles and all the cells, in each student's order."""
+        columns = self._frame("student", "question").to_dict()
+        for roles in _PARSED:
+            columns |= self._parse(roles)
+        rows = pl.DataFrame(columns).with_row_index(INPUT).drop_nulls(["student", "question"])
         rows = rows.sort([name for name in ("student", "time", "order", INPUT) if name in rows])
         return rows, replace(self.cells, frame=self.cells.frame[rows[INPUT]])
+
+    def _parse(self, roles: Sequence[str]) -> dict[str, pl.Series]:
+        """The columns of a role and its helpers, if it can be read. If not, building the log will say why."""
+        if roles[0] not in self.roles:
+            return {}
+        try:
+            table = self.loader.parser.parse(
+                self.cells, {role: self.roles[role] for role in roles if role in self.roles}
+            )
+        except UserError:
+            return {}
+        ids = {name: pl.Series(ids, dtype=pl.String).gather(table.frame[name]) for name, ids in table.labels.items()}
+        return table.frame.to_dict() | ids
 
     def _q_matrix(self, unused: list[str]) -> list[str]:
         """Columns of 0s and 1s in a table of questions that has no subjects, if they cover nearly every question."""
@@ -187,9 +187,6 @@ class Sample:
         cells = self.loader.cells(table, whole=True)
         plain = [name for name in names if not cells.frame[name].dtype.is_nested() and is_id(cells, name, scope)]
         return [name for name in plain if 1 < cells.frame[name].n_unique() <= 0.8 * cells.frame.height]
-
-
-_RESULT = ["correct", "out_of"]
 
 
 def _orders(rows: pl.DataFrame) -> bool:

@@ -19,6 +19,7 @@ _ID = (
 _EFFORT = r"\b(time|duration|ms|secs?|seconds|latency|rt|elapsed|hints?|attempts?|tries|retries|clicks)\b"
 # Names of what may be worked out from later answers.
 _SUMMARY = r"\b(next|final|total|avg|ave|average|mean|overall|predicted|future|cum|cumulative|post|rate|end|stamp)\b"
+_OUTCOME = r"\b(result|outcome|grade|status|pass|passed|level|exit|mastery|score)\b"
 _WORDING = ("text", "body", "question", "wording", "content", "problem")
 
 
@@ -97,7 +98,7 @@ def can_declare(name: str) -> bool:
 def is_id(cells: Cells, name: str, scope: str) -> bool:
     """Any word will do for a question. For a student or a quiz it might be a grade, so the header must name an id."""
     if _named_id(name):
-        return True
+        return scope == "question" or not re.search(f"{_SUMMARY}|{_OUTCOME}", _words(name))
     longest = as_text(cells.frame[name]).str.len_chars().max()
     return scope == "question" and isinstance(longest, int) and longest <= 80 and numbers_in(cells, name) is None
 

@@ -29,7 +29,7 @@ def platform(seed=0):
             "item_code": question + 7,
             "difficulty": difficulty[question],
             "pretest": ability[student],
-            "grade": np.where(ability > 0, "A", "C")[student],
+            "grade_code": np.where(ability > 0, "A", "C")[student],
             "latency": random.exponential(9, 2400),
             "scrolls": random.poisson(3, 2400),
             "count": position + 1,
@@ -64,7 +64,10 @@ def test_rows_to_predict_need_neither_signals_nor_keys_that_are_stored(read):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_column_that_gives_its_result_away_stops_the_run(read, seed):
     log = platform(seed)
-    honest = {"keys": ["template_id", "teacher", "grade"], "features": ["difficulty", "pretest", "latency", "count"]}
+    honest = {
+        "keys": ["template_id", "teacher", "grade_code"],
+        "features": ["difficulty", "pretest", "latency", "count"],
+    }
     with pytest.raises(UserError, match=r"^'hints' and 'tries' and 'noisy' give away.*`signals`"):
         read(log, **honest | {"features": [*honest["features"], "hints", "tries", "noisy"]})
     with pytest.raises(UserError, match=r"^'tries' gives away.*known_before: \[tries\]"):
