@@ -46,7 +46,7 @@ class Model:
         """
         refuse_forked()
         read, predictions = self.trained.score(rows, history)
-        warn_of(read.notes)
+        warn_of(read.warnings)
         if not is_pandas(rows):
             return predictions
         from pandas import DataFrame

@@ -31,7 +31,10 @@ TRIAL_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Findings:
-    """`settings` names every column that is used. For large data, `rows` is an estimate and the cells are not read."""
+    """`settings` names every column that is used. `notes` say what was dropped or repaired, `remarks` what was chosen.
+
+    Of large data `init` reads only the start, so `rows` is an estimate and there are no notes.
+    """
 
     settings: DataSettings
     layout: ColumnMap
@@ -40,6 +43,7 @@ class Findings:
     unused: list[str]
     notes: list[str]
     students: int | None = None
+    remarks: list[str] = field(default_factory=list)
     times: int = 0
     questions: int | None = None
     scopes: dict[str, str | None] = field(default_factory=dict)
@@ -96,9 +100,7 @@ def _read(
         update={name: value for name, value in learned.items() if value not in (None, CALENDAR)}
     )
     layout = replace(found.layout, calendar=built.log.catalog.calendar)
-    read = replace(
-        found, settings=settings, layout=layout, notes=found.notes + built.notes.sentences(), scopes=built.scopes
-    )
+    read = replace(found, settings=settings, layout=layout, notes=built.notes.sentences(), scopes=built.scopes)
     times = answers["time"].n_unique() if "time" in answers else 0
     return built, replace(
         read,
@@ -120,7 +122,7 @@ def _from_start(sources: Sources, given: DataSettings, protocol: Protocol | None
     layout = map_columns(headers, settings, forecast=guess.protocol == "forecast", demographics=demographics)
     unused = [name for names in unused_columns(headers, layout, settings).values() for name in names]
     rows = _estimate_rows(sources, headers["answers"], settings)
-    found = Findings(settings, layout, guess.protocol, rows, unused, guess.remarks)
+    found = Findings(settings, layout, guess.protocol, rows, unused, [], remarks=guess.remarks)
     return replace(found, scopes=dict(guess.scopes), questions=guess.questions)
 
 

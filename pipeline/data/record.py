@@ -67,6 +67,11 @@ class ReadingRecord(Settings):
             latest=latest_in(log.lazy()),
         )
 
+    @property
+    def moment(self) -> list[str]:
+        """The columns by which an answer that is given again is recognised. A place in a file is not one."""
+        return [name for name in ("time", *["order"] * (self.next_order is None)) if name in self.dtypes]
+
     def choices(self, role: str) -> list[str]:
         """The headers that may play `role`: the log's own, then any usual one that meant nothing else in the log."""
         usual = () if role == "answer_id" else USUAL_NAMES.get(role, ())

@@ -1,7 +1,7 @@
 """Reading rows to score as the training log was read, with its codes."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,6 @@ import polars as pl
 from pipeline.data.attributes import fill, usual
 from pipeline.data.catalog import Catalog
 from pipeline.data.coding import labels_in, recode, subjects_in, tag_arrays, vocabulary_of
-from pipeline.data.doubts import plain_ids
 from pipeline.data.giveaways import OWNERS
 from pipeline.data.log import ANSWERS, load_catalog, write_frame
 from pipeline.data.new_rows import Parsed, parse_rows
@@ -21,6 +20,7 @@ from pipeline.data.parsing import Table
 from pipeline.data.questions import take_text
 from pipeline.data.record import ReadingRecord, latest_in
 from pipeline.data.repairs import grade, later_attempts
+from pipeline.data.row_notes import RowNotes
 from pipeline.files import read_json, write_json
 from pipeline.tables.frames import as_origin
 
@@ -32,12 +32,14 @@ _INSTANT = 1e-3
 class Rows:
     """`coded` has the log's columns but `step`. `ids` has the user's own id columns, untouched. Both keep the order.
 
-    `notes` are sentences for the user, on whatever was not used or not recognised.
+    `notes` are sentences for the user, on whatever was not used or not recognised. `warnings` are those that may
+    point to a mistake, as a new student alone does not.
     """
 
     coded: pl.DataFrame
     ids: pl.DataFrame
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,8 @@ class RowReader:
         parsed = [*history, self._parse(sources[-1], "The frame", False)]
         coded, catalog = self._code(parsed)
         scored = self._scored(parsed[-1], coded[-1], catalog)
-        earlier = (self._history(*pair, scored.coded, catalog) for pair in zip(history, coded, strict=False))
-        return [
-            *(replace(rows, notes=[f"In the history: {n}" for n in rows.notes]) for rows in earlier),
-            scored,
-        ], catalog
+        pairs = zip(history, coded, strict=False)
+        return [*(self._history(*pair, scored.coded, catalog, "In the history: ") for pair in pairs), scored], catalog
 
     def read_answers(self, source: object) -> tuple[Rows, Catalog]:
         """A source as more of the log: only its answers, with duplicates merged, in the order of the file."""
@@ -96,9 +95,9 @@ class RowReader:
             each.table.frame = self._coded(each, fresh)
         catalog = self._described(self._extended(fresh), tables)
         coded, start = [], self.recipe.next_order
-        for table in tables:
-            coded.append(self._complete(table.frame, start))
-            start = None if start is None else start + table.frame.height
+        for each in parsed:
+            coded.append(self._complete(each.table.frame, start))
+            start = None if start is None else start + each.table.frame.height
         return coded, catalog
 
     @cached_property
@@ -116,9 +115,11 @@ class RowReader:
             )
             names = {"correct", "option", "time", "order", *catalog.signals} & set(rows.columns)
             rows = rows.with_columns(rows[name].set(others, None) for name in names)
-        return Rows(rows, parsed.ids, list(self._notes(parsed, rows, catalog)))
+        return self._noted(parsed, rows, parsed.ids, catalog)
 
-    def _history(self, parsed: Parsed, rows: pl.DataFrame, scored: pl.DataFrame, catalog: Catalog) -> Rows:
+    def _history(
+        self, parsed: Parsed, rows: pl.DataFrame, scored: pl.DataFrame, catalog: Catalog, prefix: str = ""
+    ) -> Rows:
         unusable = rows["correct"].is_null()
         parsed.notes.add("Rows with no result, not used", parsed.lines.filter(unusable))
         for name, latest in self.recipe.latest.items():
@@ -127,39 +128,15 @@ class RowReader:
                 parsed.notes.add(what, parsed.lines.filter(rows[name].is_null() & ~unusable))
                 rows = rows.with_columns(rows[name].fill_null(_just_before(rows, scored, name, latest)))
         rows, ids = (frame.filter(~unusable) if unusable.any() else frame for frame in (rows, parsed.ids))
-        return Rows(rows, ids, list(self._notes(parsed, rows, catalog)))
+        return self._noted(parsed, rows, ids, catalog, prefix)
 
-    def _notes(self, parsed: Parsed, rows: pl.DataFrame, catalog: Catalog) -> Iterator[str]:
-        if parsed.unused:
-            more = ", ..." * (len(parsed.unused) > 12)
-            yield f"Columns that the model does not use: {', '.join(parsed.unused[:12])}{more}."
-        yield from (f"{sentence}." for sentence in parsed.notes.sentences())
-        if catalog.ids is self.catalog.ids:
-            return
-        for name in ("student", "question", "tags"):
-            if name in rows and len(codes := rows[name].filter(rows[name] >= self.catalog.size(name))):
-                yield from self._unfamiliar(name, catalog.ids[name].gather(codes))
-
-    def _unfamiliar(self, name: str, ids: pl.Series) -> Iterator[str]:
-        """A misspelt id is scored as a new one, so one that looks like a known id is pointed out."""
-        count, new = len(ids), ids.unique(maintain_order=True)
-        if name == "tags":
-            name, known = "subject", self._codes["subject"].keys()
-            count = int(ids.is_in([label for label in new if subjects_in([label]) - known]).sum())
-            new = pl.Series(sorted(subjects_in(new) - known), dtype=pl.String)
-        if count:
-            alike = [(each, self._spellings(name).get(plain)) for each, plain in zip(new, plain_ids(new), strict=True)]
-            slips = [f" {each!r} is not {known!r}." for each, known in alike if known]
-            yield f"Rows whose {name} is not in the training log: {count:,}.{''.join(slips[:3])}"
-
-    def _spellings(self, name: str) -> dict[str, str]:
-        if name not in self._plain:
-            self._plain[name] = dict(zip(plain_ids(self.catalog.ids[name]), self.catalog.ids[name], strict=True))
-        return self._plain[name]
+    def _noted(self, parsed: Parsed, rows: pl.DataFrame, ids: pl.DataFrame, catalog: Catalog, prefix: str = "") -> Rows:
+        notes = {prefix + note: warns for note, warns in self._notes.on(parsed, rows, catalog)}
+        return Rows(rows, ids, list(notes), [note for note, warns in notes.items() if warns])
 
     @cached_property
-    def _plain(self) -> dict[str, dict[str, str]]:
-        return {}
+    def _notes(self) -> RowNotes:
+        return RowNotes(self.catalog)
 
     def _fresh(self, tables: list[Table]) -> dict[str, dict[str, int]]:
         """Codes for the ids that the log never had."""

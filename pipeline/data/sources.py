@@ -1,15 +1,11 @@
-"""Which files the `data:` block stands for, and how a task is handed them."""
+"""Which files the `data:` block stands for."""
 
 import re
-import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pipeline.data.eedi import Download, find_download, is_download
 from pipeline.data.settings import DataSettings
-from pipeline.engine.task import Context
 from pipeline.errors import UserError
 from pipeline.tables.archives import Source, file_of, members, open_zip
 from pipeline.tables.frames import InMemory, Origin
@@ -17,7 +13,6 @@ from pipeline.tables.frames import InMemory, Origin
 METADATA = ("details", "questions", "students", "subjects", "vectors")
 _TABLE = re.compile(r"(?i)^(?!~\$|readme).*\.(csv|tsv|txt|jsonl|ndjson|parquet|xlsx?)(\.gz)?$")
 _WILD = re.compile(r"[*?[]")
-_MEMBERS = "members"
 
 
 @dataclass(frozen=True)
@@ -36,15 +31,6 @@ class Sources:
     def consulted(self) -> set[Path]:
         """The files and folders that a plan made from these sources rests on."""
         return {*map(file_of, self.files().values()), *(self.download.folders() if self.download else self.folders)}
-
-
-@dataclass(frozen=True)
-class Handover:
-    """What to add to a Task's fields of the same names, so that its function can call `received`."""
-
-    files: dict[str, Path] = field(default_factory=dict)
-    inputs: dict[str, str] = field(default_factory=dict)
-    params: dict[str, Any] = field(default_factory=dict)
 
 
 def locate(settings: DataSettings, root: Path, prefer: str = "1_2") -> Sources:
@@ -111,21 +97,6 @@ def _tables_in(source: Source) -> list[Source]:
 
 def _by_number(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name)
-
-
-def hand_over(tables: Mapping[str, Source], made_by: str = "", made: Mapping[str, str] | None = None) -> Handover:
-    """`tables` are the user's files. `made` are paths inside the artifact of the task `made_by`."""
-    made = {name: path for name, path in (made or {}).items() if name not in tables}
-    files = {name: file_of(source) for name, source in tables.items()}
-    inside = made | {name: source.at for name, source in tables.items() if isinstance(source, zipfile.Path)}
-    return Handover(files, dict.fromkeys(made, made_by), {_MEMBERS: inside})
-
-
-def received(context: Context, name: str) -> Source:
-    member: str | None = context.params[_MEMBERS].get(name)
-    if member is None:
-        return context.files[name]
-    return context.inputs[name] / member if name in context.inputs else open_zip(context.files[name]) / member
 
 
 def _opened(root: Path, name: str) -> Source:

@@ -18,7 +18,9 @@ _ID = (
 )
 _EFFORT = r"\b(time|duration|ms|secs?|seconds|latency|rt|elapsed|hints?|attempts?|tries|retries|clicks)\b"
 # Names of what may be worked out from later answers.
-_SUMMARY = r"\b(next|final|total|avg|ave|average|mean|overall|predicted|future|cum|cumulative|post|rate|end|stamp)\b"
+_SUMMARY = (
+    r"\b(next|final|total|avg|ave|average|mean|overall|predicted|future|cum|cumulative|post|rate|end|stamp|fold)\b"
+)
 _OUTCOME = r"\b(result|outcome|grade|status|pass|passed|level|exit|mastery|score)\b"
 _WORDING = ("text", "body", "question", "wording", "content", "problem")
 

@@ -103,7 +103,9 @@ def survey(request: InitRequest, half: str = "1_2", simulated: int = 100_000) ->
 def survey_of(found: Findings, paths: Sequence[str] = ()) -> Survey:
     """`paths` are the lines of the `data:` block that say where the tables are."""
     layout = found.layout
-    header = _top(found.protocol, [*paths, *_reading(found), *(f"# {_one_line(note)}" for note in found.notes)])
+    header = _top(
+        found.protocol, [*paths, *_reading(found), *(f"# {_one_line(note)}" for note in (*found.remarks, *found.notes))]
+    )
     sized = Survey(header, "", found.protocol, frozenset(layout.columns), layout.calendar, found.rows, found.students)
     keys = {key: found.scopes.get(key) for key in layout.keys}
     return replace(

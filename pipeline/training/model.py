@@ -87,7 +87,8 @@ class TrainedModel:
         """The rows as they were read, with the notes on their history too, and their predictions in the same order."""
         (*earlier, given), catalog = self.reader.read(*([] if history is None else [history]), rows)
         notes = [note for part in (*earlier, given) for note in part.notes]
-        return replace(given, notes=notes), self.predictions(given, earlier, catalog)
+        warnings = [note for part in (*earlier, given) for note in part.warnings]
+        return replace(given, notes=notes, warnings=warnings), self.predictions(given, earlier, catalog)
 
     def predictions(
         self, rows: Rows, history: Sequence[Rows], catalog: Catalog, progress: Progress = _silent

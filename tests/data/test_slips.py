@@ -178,3 +178,4 @@ def test_nothing_is_dropped_without_a_word(read):
         "Rows whose question is not in the training log: 1.",
         "Rows whose subject is not in the training log: 1. 'ratio.' is not 'Ratio'.",
     ]
+    assert rows.warnings == [note for note in rows.notes if "whose question" not in note]

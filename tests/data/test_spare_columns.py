@@ -48,7 +48,7 @@ def test_ids_become_keys_and_numbers_at_most_signals(read):
     _, found, _ = read(LOG)
     assert survey_of(found).keys == {"template_id": "question", "teacher": "student", "lesson_id": "quiz"}
     assert (found.settings.signals, found.settings.features) == (["latency", "hints", "tries", "scrolls", "noisy"], [])
-    assert found.notes == ["Left out, since a number for each student may sum up the future: pretest"]
+    assert found.remarks == ["Left out, since a number for each student may sum up the future: pretest"]
     assert read(LOG, protocol="completion")[1].settings.signals == ["latency", "hints", "tries"]
 
 
