@@ -16,6 +16,8 @@ from pipeline.latent.runs import bounds, parts, run_starts
 VARIANCE, FADE_BY_STEP, FADE_BY_TIME, DRIFT, GAIN = range(5)
 # The dynamics of one slot whose effects are standard normal and never change.
 STEADY = np.array([[1.0, 0, 0, 0, 0]])
+# In place of a result, this marks a row that reads the effects without counting as a use of them.
+PEEK = -2
 
 
 def run_filter(
@@ -59,18 +61,18 @@ def _filter(
             while last < runs[student + 1] and step[last] == step[first]:
                 for at in range(starts[last], starts[last + 1]):
                     e, slot = effects[at], slots[effects[at]]
-                    if owner[e] != student:
-                        owner[e], mean[e], spread[e] = student, 0.0, dynamics[slot, VARIANCE]
-                    else:
+                    level, doubt = 0.0, dynamics[slot, VARIANCE]
+                    if owner[e] == student:
                         fade = dynamics[slot, FADE_BY_STEP] * (step[last] - last_step[e])
                         if time[last] > last_time[e]:
                             fade += dynamics[slot, FADE_BY_TIME] * math.log(1.0 + (time[last] - last_time[e]) / 3600.0)
                         keep = math.exp(-fade)
-                        mean[e] *= keep
-                        spread[e] = keep * keep * spread[e] + (1.0 - keep * keep) * dynamics[slot, VARIANCE]
-                    last_step[e], last_time[e] = step[last], time[last]
-                    shift[last, slot] += weights[at] * mean[e]
-                    variance[last, slot] += weights[at] * weights[at] * spread[e]
+                        level, doubt = keep * mean[e], keep * keep * spread[e] + (1.0 - keep * keep) * doubt
+                    if correct[last] != PEEK:
+                        owner[e], mean[e], spread[e] = student, level, doubt
+                        last_step[e], last_time[e] = step[last], time[last]
+                    shift[last, slot] += weights[at] * level
+                    variance[last, slot] += weights[at] * weights[at] * doubt
                 last += 1
             for row in range(first, last):
                 if correct[row] < 0:

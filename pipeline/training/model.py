@@ -18,9 +18,8 @@ from pipeline.data.split import spare_rows
 from pipeline.featurize.crossfit import as_rows, fit_states, hide_outcomes, transform_with
 from pipeline.featurize.family import State
 from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free
-from pipeline.featurize.view import View, at
+from pipeline.featurize.view import at
 from pipeline.latent.choices import learn_keys
-from pipeline.latent.mastery import ALL, Mastery
 from pipeline.training.dataset import Dataset
 from pipeline.training.ensemble import Ensemble
 from pipeline.training.evaluation import Evaluation
@@ -28,7 +27,7 @@ from pipeline.training.examples import Examples, Target, option_probabilities
 from pipeline.training.known import PLACE, KnownAnswers, merge
 
 # A batch holds about this many answers, where one that is scored counts as several that are only history.
-_BATCH_ROWS, _SCORED_WEIGHT, _MASTERY_STUDENTS = 2_000_000, 8, 1_000
+_BATCH_ROWS, _SCORED_WEIGHT = 2_000_000, 8
 Progress: TypeAlias = Callable[[int, int], None]
 
 
@@ -141,36 +140,6 @@ class TrainedModel:
         examples = Examples.of("option", features, rows.with_columns(key=key), positions, n_options)
         options = option_probabilities(examples, self.ensembles["option"].logits(examples), p_correct, key, n_options)
         return np.column_stack([p_correct, options])
-
-    @cached_property
-    def _mastery(self) -> Mastery:
-        view = View(self.answers)
-        return Mastery.fit(view.student, view.question, view.correct, self.reader.catalog)
-
-    def mastery(self, students: Sequence[object] | None = None, history: object = None) -> Iterator[pl.DataFrame]:
-        """Batches of rows: for the `students` named, every subject; otherwise each student's own subjects."""
-        recipe, named = self.reader.recipe, pl.Series([str(student) for student in students or ()], dtype=pl.String)
-        # The reader codes whole rows, so each name is given a known question and blanks for all else.
-        values = {"student": named, "question": self.reader.catalog.ids["question"].new_from_index(0, len(named))}
-        probe = pl.DataFrame(
-            {recipe.headers[role][0]: values.get(role, named.clear(len(named))) for role in recipe.required}
-        )
-        (*earlier, asked), catalog = self.reader.read(*([] if history is None else [history]), probe)
-        everyone = [self.answers["student"], *(part.coded["student"] for part in earlier)]
-        codes = (pl.concat(everyone) if students is None else asked.coded["student"]).unique().sort().to_numpy()
-        model = self._mastery
-        nothing = asked.coded.clear().with_columns(pl.lit(0).alias(PLACE))
-        for batch in np.array_split(codes, len(codes) // _MASTERY_STUDENTS + 1):
-            answers = merge(
-                [self.known.of(batch), *(_among(part.coded, batch) for part in earlier)], nothing, self.availability
-            ).drop_nulls("correct")
-            found = model.of(batch, answers, catalog, every_subject=students is not None)
-            subject = found["subject"].set(found["subject"] == ALL, None)
-            yield found.select(
-                student=catalog.ids["student"].gather(found["student"]),
-                subject_id=catalog.ids.get("subject", pl.Series(dtype=pl.String)).gather(subject),
-                subject=catalog.subject_names.gather(subject).fill_null("All subjects"),
-            ).hstack(found.drop("student", "subject"))
 
 
 def _among(rows: pl.DataFrame, students: Array) -> pl.DataFrame:

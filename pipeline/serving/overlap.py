@@ -1,0 +1,67 @@
+"""Telling which rows a log already holds, so that the same answers are never counted twice."""
+
+import numpy as np
+import polars as pl
+
+from pipeline.compiled import Array
+
+# A run of answers this long, or a batch this large, does not match the log by chance.
+_TELLING_RUN, _TELLING_BATCH = 5, 20
+
+
+def already_held(held: pl.DataFrame, rows: pl.DataFrame, file_order: bool) -> Array:
+    """Which coded `rows`, all with results, are in `held`. With `file_order`, `order` is a place.
+
+    Rows are matched one for one: of three that are alike, one is new if two are held.
+    """
+    held = held.filter(pl.col("student").is_in(rows["student"].unique().implode()))
+    marks = [name for name in ("answer_id", "time", "order") if name in rows and not (file_order and name == "order")]
+    given = [name for name in marks if not rows[name].is_null().all()]
+    if file_order and not marks:
+        return _in_sequence(held, rows)
+    if marks and not given and len(rows) >= _TELLING_BATCH and _matched(held, rows, []).all():
+        return np.ones(len(rows), bool)
+    return _matched(held, rows, given or marks)
+
+
+def _identity(marks: list[str]) -> list[str]:
+    """A wrong and a right answer at one time are two attempts. Only an id says that they are one."""
+    return ["student", "question", *marks, *([] if "answer_id" in marks else ["correct"])]
+
+
+def _matched(held: pl.DataFrame, rows: pl.DataFrame, marks: list[str]) -> Array:
+    same = _identity(marks)
+    copies = rows.select(*same, _copy=pl.int_range(pl.len()).over(same))
+    counts = held.group_by(same).len("_held")
+    joined = copies.join(counts, on=same, how="left", nulls_equal=True, maintain_order="left")
+    return np.array((joined["_copy"] < joined["_held"]).fill_null(False))
+
+
+def _in_sequence(held: pl.DataFrame, rows: pl.DataFrame) -> Array:
+    """With only their order to go by, a student's rows are old as far as they retrace that student's stored ones.
+
+    A short match may be a second attempt, so it is believed only where most of the students have one.
+    """
+    token = (2 * pl.col("question").cast(pl.Int64) + pl.col("correct")).alias("token")
+    stored = dict(held.group_by("student").agg(token).iter_rows())
+    runs = [run for run in rows.with_row_index("_at").group_by("student").agg("_at", token).rows() if run[0] in stored]
+    lengths = [
+        len(given) if _text(given) in _text(stored[student]) else _overlap(stored[student], given)
+        for student, _, given in runs
+    ]
+    found, usual = np.zeros(len(rows), bool), 2 * np.count_nonzero(lengths) > len(runs)
+    for (_, places, _), length in zip(runs, lengths, strict=True):
+        found[places[:length]] = usual or length >= _TELLING_RUN
+    return found
+
+
+def _text(tokens: list[int]) -> str:
+    return f",{','.join(map(str, tokens))},"
+
+
+def _overlap(stored: list[int], given: list[int]) -> int:
+    """The length of the longest start of `given` with which `stored` ends."""
+    sizes = range(min(len(stored), len(given)), 0, -1)
+    return next(
+        (n for n in sizes if given[n - 1] == stored[-1] and given[0] == stored[-n] and given[:n] == stored[-n:]), 0
+    )
