@@ -156,9 +156,10 @@ def _joined(cells: Cells, table: pl.DataFrame, column: str | None) -> tuple[Cell
 
 
 def _actions(cells: Cells, column: str) -> Array:
-    """Each row's action, under the first spelling of those that differ only in case."""
+    """Each row's action, under the first spelling of those that differ only in case, width or a full stop."""
     frame = cells.ids(column).fill_null("none").to_frame("name")
-    names = frame.select(pl.col("name").first().over(pl.col("name").str.to_lowercase())).to_series()
+    plain = pl.col("name").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    names = frame.select(pl.col("name").first().over(plain)).to_series()
     if not 2 <= names.n_unique() <= MAX_ACTIONS:
         raise UserError(
             f"{cells.source}: column '{column}' must hold 2 to {MAX_ACTIONS} actions, not {names.n_unique()}."

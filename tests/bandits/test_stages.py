@@ -144,7 +144,7 @@ def test_columns_are_scaled_so_that_units_do_not_matter(tmp_path):
 
 
 def test_unusable_rows_are_counted_and_credit_covers_the_answers_given(tmp_path):
-    rows = [("a", "none", 1, 0), ("b", "Hint", 1, None), ("c", "hint", 0, 1), ("d", "None", 0, 0)]
+    rows = [("a", "none", 1, 0), ("b", "Hint", 1, None), ("c", "\uff48int.", 0, 1), ("d", "None", 0, 0)]
     rows += [("a", "hint", 1, 1), ("e", None, 1, 1), ("f", "hint", None, None)]
     table = pl.DataFrame(rows, ["student", "arm", "outcome_1", "outcome_2"], orient="row")
     trial, notes = read(tmp_path, table, credit={"outcome_1": 3})
