@@ -67,7 +67,7 @@ def scored_pairs(names: Sequence[str]) -> dict[str, str]:
 
 
 def points_in(header: str) -> float | None:
-    match = re.fullmatch(r"(\d+(?:[.,]\d+)?)(?: \(\d+\)|\.\d+)?", header)
+    match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)(?: \(\d+\)|\.\d+)?", header)
     return float(match[1].replace(",", ".")) if match else None
 
 

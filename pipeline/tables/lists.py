@@ -42,7 +42,7 @@ def _separates(mark: str, texts: set[str]) -> bool:
     """A comma, underscore or space may be part of a name. It separates if the pieces are subjects elsewhere too."""
     lists = [[part.strip() for part in text.split(mark) if part.strip()] for text in texts if mark in text]
     uses = Counter(part for parts in lists for part in set(parts))
-    if not uses:
+    if not uses or (mark == "," and all(re.fullmatch(r"\d+,0", text) for text in texts)):
         return False
     if all(re.fullmatch(r"\d+(\.0)?", part) for part in uses):
         return mark != "_" or any(part in texts for part in uses)
@@ -80,4 +80,4 @@ def _split_alone(text: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _tidy_subject(part: str) -> str:
-    return "" if re.match(MISSING, part.strip()) else re.sub(r"^(\d+)\.0$", r"\1", part.strip())
+    return "" if re.match(MISSING, part.strip()) else re.sub(r"^(\d+)[.,]0$", r"\1", part.strip())
