@@ -4,7 +4,7 @@ Under completion the effects are fitted to all of the student's visible answers.
 tracks them. `ability_logit` is the prediction, and `_expected` is the probability that residuals are taken from.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,12 +14,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from pipeline.features import MISSING, Array, Catalog, Layout, Settings, State, View, local_time
+from pipeline.features import Array, Catalog, Layout, Settings, State, View, local_time
 from pipeline.latent.design import Design, Slot, best_priors
 from pipeline.latent.effects import Shifts, fit_effects
-from pipeline.latent.items import Items, ItemSettings, abilities, fit_items, predictive_logit
+from pipeline.latent.items import Items, ItemSettings, abilities, predictive_logit
 from pipeline.latent.online import run_filter
-from pipeline.latent.subjects import question_weights, tag_weights
+from pipeline.latent.subjects import tag_weights
+
+from ._items import fit_questions, items_for
 
 SHARED = True
 
@@ -62,6 +64,13 @@ class Params(Settings):
     """Add the student's own effects by subject, quiz, day and repeated question, and under forecast, recent form."""
     calibration_rows: int = Field(40_000, ge=0)
     """Rows on which the effects' priors are fitted. With 0 they keep general-purpose values."""
+    groups: list[str] = Field([], max_length=16)
+    """Keys, such as a template, whose questions share a prior. Each should be constant within a question."""
+
+
+def check(params: Params, layout: Layout) -> str | None:
+    absent = [name for name in params.groups if name not in layout.columns]
+    return f"`groups` names '{absent[0]}', which is not under `data.keys`." if absent else None
 
 
 def provides(params: Params, layout: Layout) -> list[str]:
@@ -72,7 +81,9 @@ def provides(params: Params, layout: Layout) -> list[str]:
     return names + [f"{name}_{what}" for name in effects for what in ("effect", "variance")]
 
 
-def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -> dict[str, float]:
+def calibrate(
+    source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str, questions: Mapping[str, Array]
+) -> dict[str, float]:
     """Fit the effects' priors on some students' answers, with questions fitted on other answers."""
     forecast, student = protocol == "forecast", source["student"].to_numpy()
     if not params.calibration_rows or not (forecast or params.effects):
@@ -83,15 +94,15 @@ def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: 
     if not chosen.any():
         return {}
     scored = chosen if forecast else chosen & (np.random.default_rng(1).random(len(source)) < 0.25)
-    state = fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog)
+    state = fit(source.filter(~scored & (draw < _ITEM_ROWS / len(source))), params, catalog, questions)
     rows, scored = source.filter(chosen), scored[chosen]
     truth = rows["correct"].to_numpy()[scored]
     if not forecast:
         rows = rows.with_columns(pl.when(pl.Series(~scored)).then(pl.col("correct")))
-    answers = _Answers.of(rows, state, catalog)
+    answers = _Answers.of(rows, state, catalog, questions)
     model = _Effects(answers, params, catalog, None if forecast else answers.static()["irt_logit"])
     start = np.log(model.priors({}))
-    found = np.exp(best_priors(lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, start, 15))
+    found = np.exp(best_priors(lambda logs: model.logit(model.shifts(np.exp(logs)))[scored], truth, start, 6))
     return {
         f"{name}.{field}": float(value)
         for name, values in zip(model.names, found, strict=True)
@@ -99,12 +110,9 @@ def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: 
     }
 
 
-def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
+def fit(source: pl.DataFrame, params: Params, catalog: Catalog, questions: Mapping[str, Array]) -> State:
     view, settings = View(source), ItemSettings(params.dimensions, params.slopes, params.guessing, params.sweeps)
-    items = fit_items(
-        view.student, view.question, view.correct, catalog.size("question"), settings, question_weights(catalog)
-    )
-    return items.state()
+    return fit_questions(view, settings, params.groups, catalog, questions)
 
 
 def transform(
@@ -114,9 +122,10 @@ def transform(
     catalog: Catalog,
     protocol: str,
     constants: dict[str, float],
+    questions: Mapping[str, Array],
     needed: set[str] | None,
 ) -> pl.DataFrame:
-    answers = _Answers.of(rows, state, catalog)
+    answers = _Answers.of(rows, state, catalog, questions)
     columns = answers.difficulty()
     if protocol == "completion":
         columns |= answers.static()
@@ -162,15 +171,9 @@ class _Answers:
     item: Array
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, state: State, catalog: Catalog) -> "_Answers":
-        """A question first met at scoring time is the prior item of its row's subject list."""
-        view, items = View(rows), Items(**state)
-        if not (new := view.question >= len(items.mean)).any():
-            return cls(view, items, view.question)
-        lists, tags = tag_weights(catalog), view.ints("tags")
-        n_lists, _ = lists.shape
-        prior_item = len(items.mean) + np.where(tags == MISSING, n_lists - 1, tags)
-        return cls(view, items.with_new(lists), np.where(new, prior_item, view.question))
+    def of(cls, rows: pl.DataFrame, state: State, catalog: Catalog, questions: Mapping[str, Array]) -> "_Answers":
+        view = View(rows)
+        return cls(view, *items_for(view, state, catalog, questions))
 
     def difficulty(self) -> dict[str, Array]:
         items, item = self.items, self.item

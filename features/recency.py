@@ -1,43 +1,56 @@
 """Recent results, overall and on the same subjects and question; forgetting; and keys for transitions."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
+from pydantic import Field
 
-from pipeline.features import Array, Layout, View, at
+from pipeline.features import Array, Layout, Settings, View, at
 
 from ._encoding import shift
 
 _KEEPS = {"": (0.5, 0.8, 0.95, 1.0), "tags": (0.5, 0.8, 1.0), "question": (0.6, 1.0), "quiz": (0.8, 1.0)}
+_OTHER_KEEPS = (0.7, 1.0)
 _PATTERN_LENGTH = 4
 _RECENT = ("last_surprise", "last_typical", "time_since", "surprise_", "lead_", "right", "wrongs")
 
 
-def reads() -> list[str]:
-    return ["_expected", "_typical"]
+class Params(Settings):
+    scopes: list[str] = Field([], max_length=16)
+    """More keys to follow results within, such as a template, or `_set` from `problem_sets`."""
+
+
+def reads(params: Params) -> list[str]:
+    return ["_expected", "_typical", *params.scopes]
 
 
 def check(layout: Layout) -> str | None:
     return None if layout.ordered else "recency needs a time or order column."
 
 
-def provides(layout: Layout) -> list[str]:
-    scopes = [scope for scope in _KEEPS if not scope or scope in layout.columns]
+def provides(params: Params, layout: Layout) -> list[str]:
+    scopes = _scopes(params, layout.columns)
     return [f"{_label(scope)}{name}" for scope in scopes for name in ("last_result", "pattern")]
 
 
-def transform(rows: pl.DataFrame, needed: set[str] | None) -> pl.DataFrame:
+def transform(rows: pl.DataFrame, params: Params, needed: set[str] | None) -> pl.DataFrame:
     view, columns = View(rows), dict[str, Array]()
-    for scope in (scope for scope in _KEEPS if not scope or scope in view):
+    for scope in _scopes(params, rows.columns):
         key = (scope,) if scope else ()
         found = _patterns(view, key)
         if needed is None or any(name.startswith(_label(scope) + start) for name in needed for start in _RECENT):
-            found |= _recent(view, key, _KEEPS[scope])
+            found |= _recent(view, key, _KEEPS.get(scope, _OTHER_KEEPS))
         columns |= {f"{_label(scope)}{name}": values for name, values in found.items()}
     return view.frame(columns)
 
 
+def _scopes(params: Params, columns: Collection[str]) -> list[str]:
+    return list(dict.fromkeys([*(scope for scope in _KEEPS if not scope or scope in columns), *params.scopes]))
+
+
 def _label(scope: str) -> str:
-    return {"": "", "tags": "subject_"}.get(scope, f"{scope}_")
+    return {"": "", "tags": "subject_"}.get(scope, f"{scope.lstrip('_')}_")
 
 
 def _patterns(view: View, key: tuple[str, ...]) -> dict[str, Array]:

@@ -1,7 +1,10 @@
 """The student's results and picks on similar questions: those that the same students attempted, and did alike on.
 
 Questions that are attempted together are usually one quiz, so this finds quizzes in a log that does not name them.
+With a `text` stage in `needs`, it also looks at the questions that are worded alike, which a new question has too.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -22,6 +25,8 @@ class Params(Settings):
     """Similar questions kept for each question."""
     budget: int = Field(60_000, ge=1_000)
     """The most pairs of answers looked at for one question."""
+    fewest_students: int = Field(4, ge=1)
+    """A question that fewer students answered has no neighbours, and is no neighbour."""
 
 
 def reads() -> list[str]:
@@ -29,14 +34,16 @@ def reads() -> list[str]:
 
 
 def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
-    similar = SimilarQuestions.fit(View(source), catalog, params.neighbours, params.budget)
+    similar = SimilarQuestions.fit(View(source), catalog, params.neighbours, params.budget, params.fewest_students)
     return {"similar": vars(similar), "picks": fit_picks(source, catalog) if "option" in source else None}
 
 
-def transform(rows: pl.DataFrame, state: State, protocol: str) -> pl.DataFrame:
+def transform(rows: pl.DataFrame, state: State, protocol: str, questions: Mapping[str, Array]) -> pl.DataFrame:
     view, similar = View(rows), SimilarQuestions(**state["similar"])
     picks = state["picks"] and Picks.of(view, state["picks"], rows["_expected"].to_numpy())
     columns = _results(view, similar, protocol)
+    if questions:
+        columns |= _on_alike(view, questions, protocol)
     if picks:
         columns |= _choices(view, picks, similar, protocol)
     return view.frame(columns | _unevenness(view, picks, similar, protocol))
@@ -55,6 +62,20 @@ def _results(view: View, similar: SimilarQuestions, protocol: str) -> dict[str, 
         columns[f"{scope}_right"] = (total["right"] + 0.5) / (total["answers"] + 1)
         columns[f"{scope}_easier"] = own - (total["expected"] + 0.1 * own) / (total["answers"] + 0.1)
     return columns
+
+
+def _on_alike(view: View, questions: Mapping[str, Array], protocol: str) -> dict[str, Array]:
+    """How the student did on the questions that look most like this one, and whether those were easier."""
+    likeness, easiness = questions["likeness"], view.rows["easiness"].to_numpy()
+    closest = (likeness / (likeness.max(axis=1, keepdims=True) + 1e-6)) ** 2
+    alike = SimilarQuestions(questions["found"], np.dstack([likeness, closest]), np.arange(len(likeness)))
+    values = {"residuals": view.residuals(), "easiness": easiness * view.seen, "answers": view.seen}
+    loosely, closely = alike.sums(view, view.wanted, protocol, ["loosely", "closely"], **values).values()
+    return {
+        "alike_questions": shift(loosely["residuals"], 1.0),
+        "alike_questions_closely": shift(closely["residuals"], 1.0),
+        "alike_easier": (closely["easiness"] - closely["answers"] * easiness[view.wanted]) / (closely["answers"] + 0.3),
+    }
 
 
 def _choices(view: View, picks: Picks, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:

@@ -17,7 +17,7 @@ from pipeline.featurize.blocks import ON_TRAIN, Blocks, block_settings
 from pipeline.featurize.crossfit import Crossfit, fit_states
 from pipeline.featurize.family import Layout, State
 from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, with_upstream
-from pipeline.stages._family import check_stage, feature_stages, kind_of, settings_of
+from pipeline.stages._family import check_stage, feature_stages, files_of, kind_of, settings_of
 from pipeline.stages._tiers import check_tier, metas_of, needed, resolved_config
 from pipeline.stages.stack import check_stack
 from pipeline.training.baselines import predict_baselines
@@ -59,7 +59,9 @@ def _check(project: Project, log: Log) -> None:
     if STACK not in project.stages:
         raise UserError("This config trains no model: it has no stage of kind `stack`.")
     check_stack(project.stages[STACK], project)
-    layout = Layout(frozenset(log.answers.columns), log.catalog.calendar, project.protocol, log.catalog.signals)
+    catalog = log.catalog
+    text = catalog.question_text is not None or catalog.question_vectors is not None
+    layout = Layout(frozenset(log.answers.columns), catalog.calendar, project.protocol, catalog.signals, text)
     for stage in feature_stages(project):
         check_stage(stage, project, layout)
     for stage in (*project.of_kind("select"), *metas_of(project)):
@@ -77,7 +79,8 @@ def _features(
 
     for planned in feature_stages(project):
         file = kind_of(planned, project).file
-        stages.append(stage := FeatureStage.load(planned.name, settings_of(planned), file.path))
+        stage = FeatureStage.load(planned.name, settings_of(planned), file.path, files_of(planned, project))
+        stages.append(stage)
         chain = with_upstream([stage.name], stages)
         crossfit = Crossfit(chain, log.answers, blocks, common, lambda *key: kept.get(key), keeper(stage.name))
         if not file.builtin:

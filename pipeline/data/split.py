@@ -44,12 +44,20 @@ class SplitSettings(Settings):
     """The most train rows that get features. Statistics still come from every row."""
     crossfit: Literal["kfold", "ordered"] | None = None
     """Whether a block's features come from all other blocks, or only from those after it."""
+    new_questions: float | None = Field(None, ge=0, le=0.5)
+    """The share of train rows whose features are made as if nobody had answered their question, so that the learners
+    can handle new ones. The default is 0, or 0.25 in a split by question."""
 
     @model_validator(mode="after")
     def _leaves_train(self) -> Self:
         if self.tune + self.holdout >= 1:
             raise ValueError("`tune` and `holdout` leave no rows to train on")
         return self
+
+    @property
+    def new_share(self) -> float:
+        """`new_questions`, with its default filled in."""
+        return 0.25 * (self.by == "question") if self.new_questions is None else self.new_questions
 
     def resolved_by(self, protocol: str) -> By:
         """`by`, with its default filled in."""
@@ -70,7 +78,8 @@ class Split:
 
     Its columns are `role`; `draw`, a uniform number in [0, 1) that is independent of the role, from which blocks and
     folds are cut; and `unit`, the student's code, or the first code among their copies. A unit's rows share their draw
-    when the split is by student or the protocol is forecast.
+    when the split is by student or the protocol is forecast. With `new_questions` there is also `lot`, a uniform number
+    for the row's question.
     """
 
     frame: pl.DataFrame
@@ -94,7 +103,11 @@ def split_log(log: Log, settings: SplitSettings, protocol: str, held_out: Array 
     hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")
     draw = (np.floor(uniform(hashes, settings.seed, "draw") * 2**24) / 2**24).astype(np.float32)[place]
     notes = ids.notes() + (_straddling(held_out, ids) if held_out is not None else [])
-    return Split(pl.DataFrame({"role": role, "draw": draw, "unit": ids.unit}), notes)
+    columns = {"role": role, "draw": draw, "unit": ids.unit}
+    if settings.new_share:
+        hashes, place = ids.of("question")
+        columns["lot"] = uniform(hashes, settings.seed, "new").astype(np.float32)[place]
+    return Split(pl.DataFrame(columns), notes)
 
 
 def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> Array:

@@ -17,6 +17,9 @@ ON_TRAIN = "train"
 _USUAL_COUNT = {"kfold": 10, "ordered": 24}
 # Tune and holdout are each sampled up to this share of `max_rows`.
 _HELD_OUT_SHARE = 0.5
+_HELD_OUT_PARTS = 4
+# Steps of this size spread any number of blocks evenly round a circle.
+_GOLDEN = 0.618034
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,22 @@ class BlockSettings(TypedDict):
     ordered: bool
     count: int
     max_rows: int
+    new_questions: float
+    by_question: bool
 
 
 def block_settings(split: SplitSettings, protocol: str) -> BlockSettings:
     forecast = protocol == "forecast"
     scheme = split.crossfit or ("ordered" if forecast else "kfold")
     count = split.blocks or _USUAL_COUNT[scheme]
-    return {"forecast": forecast, "ordered": scheme == "ordered", "count": count, "max_rows": split.max_rows}
+    return BlockSettings(
+        forecast=forecast,
+        ordered=scheme == "ordered",
+        count=count,
+        max_rows=split.max_rows,
+        new_questions=split.new_share,
+        by_question=split.by == "question",
+    )
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,8 @@ class Blocks:
     """Train rows are cut into blocks by their `draw`. Only as many blocks as `max_rows` fills get features.
 
     Under K-fold a block's state comes from every other block; when `ordered`, only from the blocks after it.
+    So that the learners meet new questions, each block's state lacks the share `new_questions` of them, picked by the
+    `lot` that a question's rows share.
     """
 
     role: Array
@@ -58,13 +72,19 @@ class Blocks:
     ordered: bool
     count: int
     max_rows: int
+    new_questions: float = 0.0
+    by_question: bool = False
+    lot: Array | None = None
 
     @classmethod
     def of(cls, split: pl.DataFrame, settings: BlockSettings) -> "Blocks":
-        return cls(split["role"].to_numpy(), split["draw"].to_numpy(), **settings)
+        lot = split["lot"].to_numpy() if "lot" in split else None
+        return cls(split["role"].to_numpy(), split["draw"].to_numpy(), lot=lot, **settings)
 
     def subset(self, rows: Array) -> "Blocks":
-        return replace(self, role=self.role[rows], draw=self.draw[rows])
+        return replace(
+            self, role=self.role[rows], draw=self.draw[rows], lot=None if self.lot is None else self.lot[rows]
+        )
 
     @property
     def protocol(self) -> str:
@@ -108,9 +128,11 @@ class Blocks:
     def training_pass(self, number: int) -> Pass:
         own = self.block == number
         others = self.train & ~own
+        if self.lot is not None:
+            others &= (self.lot + np.float32(number * _GOLDEN)) % 1 >= self.new_questions
         return Pass(
             f"block{number}",
-            self.block > number if self.ordered else others,
+            others & (self.block > number) if self.ordered else others,
             self.train if self.forecast else others,
             own,
         )
@@ -118,3 +140,14 @@ class Blocks:
     def held_out_pass(self) -> Pass:
         visible = np.ones_like(self.train) if self.forecast else self.train
         return Pass(ON_TRAIN, self.train, visible, self.sampled & ~self.train)
+
+    def held_out_passes(self) -> list[Pass]:
+        """Under forecast, a split by question leaves a held-out row's future in train, so its student is left out."""
+        whole = self.held_out_pass()
+        if not (self.forecast and self.by_question):
+            return [whole]
+        part = (self.draw * 2**24).astype(np.int32) % _HELD_OUT_PARTS
+        return [
+            Pass(f"held{number}", whole.source & (part != number), whole.visible, whole.wanted & (part == number))
+            for number in np.unique(part[whole.wanted])
+        ]

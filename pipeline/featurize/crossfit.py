@@ -27,8 +27,12 @@ def hide_outcomes(rows: pl.DataFrame, visible: Array, availability: Availability
     return rows.with_columns(pl.when(mask).then(rows[name]) for name in availability.outcomes if name in rows)
 
 
-def _with_needs(rows: pl.DataFrame, stage: FeatureStage, upstream: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    return rows.hstack([column for name in stage.needs for column in upstream[name]])
+def _with_needs(
+    rows: pl.DataFrame, stage: FeatureStage, upstream: Mapping[str, pl.DataFrame], common: CommonArguments
+) -> pl.DataFrame:
+    """The user's columns may have any name. Where a stage makes the same one, only a declared key prevails."""
+    made = {each.name: each for name in stage.needs for each in upstream[name] if each.name not in common.catalog.keys}
+    return rows[[name for name in rows.columns if name not in made]].hstack(list(made.values())) if made else rows
 
 
 @dataclass
@@ -59,7 +63,8 @@ class Crossfit:
 
     @property
     def has_one_pass(self) -> bool:
-        plain = not (self.blocks.forecast or self.blocks.ordered) and self.blocks.n_sampled > 1
+        blocks = self.blocks
+        plain = not (blocks.forecast or blocks.ordered or blocks.new_questions) and blocks.n_sampled > 1
         return plain and self.stage.family.has("crossfit") and not self._refits_upstream
 
     @cached_property
@@ -69,14 +74,15 @@ class Crossfit:
     def calibrate(self) -> None:
         if self.stage.family.has("calibrate"):
             one = self.blocks.held_out_pass()
-            self.stage.calibrate(self._source(self._inputs(one), one), self.common)
+            source = self._source(self._inputs(one), one)
+            self.stage.calibrate(source, self.common)
 
     def columns(self, one_pass: bool = True) -> pl.DataFrame:
         """The columns of every sampled row, in the log's order."""
         held_out = self.blocks.held_out_pass()
         if label_free(self.stage, self.stages):
             return self.run(Pass(held_out.name, held_out.source, held_out.visible, self.blocks.sampled))
-        parts = [(np.flatnonzero(held_out.wanted), self.run(held_out))]
+        parts = [(np.flatnonzero(one.wanted), self.run(one)) for one in self.blocks.held_out_passes()]
         self.expect(parts[0][1].width)
         if one_pass and self.has_one_pass:
             wanted = self.blocks.sampled & self.blocks.train
@@ -126,13 +132,15 @@ class Crossfit:
             if label_free(stage, self.stages):
                 upstream[stage.name] = narrowed(self._fixed_columns(stage))
             else:
-                upstream[stage.name] = self._upstream(stage, _with_needs(rows, stage, upstream), one)
-        return _with_needs(rows, self.stage, upstream)
+                upstream[stage.name] = self._upstream(stage, _with_needs(rows, stage, upstream, self.common), one)
+        return _with_needs(rows, self.stage, upstream, self.common)
 
     def _fixed_columns(self, stage: FeatureStage) -> pl.DataFrame:
         if stage.name not in self._fixed:
-            rows = _with_needs(self._rows, stage, self._fixed)
-            self._fixed[stage.name] = self._upstream(stage, rows, self.blocks.held_out_pass())
+            rows = _with_needs(self._rows, stage, self._fixed, self.common)
+            state = self._fit(stage, rows, self.blocks.held_out_pass())
+            self._fixed[stage.name] = stage.transform(rows, state, self.common, needed_from(stage, self.stages))
+            self.common = stage.sharing(state, self.common)
         return self._fixed[stage.name]
 
     def _upstream(self, stage: FeatureStage, rows: pl.DataFrame, one: Pass) -> pl.DataFrame:
@@ -156,12 +164,13 @@ def fit_states(
     fitting = [stage.name for stage in stages if stage.name not in fitted and stage.family.has("fit")]
     involved = with_upstream(fitting, stages)
     for stage in involved:
-        offered = _with_needs(rows, stage, upstream)
+        offered = _with_needs(rows, stage, upstream, common)
         if stage.name in fitting:
             states[stage.name] = stage.fit(offered, common)
         if any(stage.name in other.needs for other in involved):
             needed = needed_from(stage, involved)
             upstream[stage.name] = stage.transform(offered, states.get(stage.name, {}), common, needed)
+            common = stage.sharing(states.get(stage.name, {}), common)
     return {stage.name: states.get(stage.name, {}) for stage in stages}
 
 
@@ -178,11 +187,13 @@ def transform_with(
     for stage in stages:
         own, passed = set(() if needed is None else needed.get(stage.name, ())), needed_from(stage, stages)
         feeds = any(stage.name in other.needs for other in stages)
-        make = partial(stage.transform, _with_needs(everyone if feeds else rows, stage, upstream), states[stage.name])
+        offered = _with_needs(everyone if feeds else rows, stage, upstream, common)
+        make = partial(stage.transform, offered, states[stage.name])
         made = make(common, None if needed is None or passed is None else own | passed)
         if not own <= set(made.columns):  # The family skipped more than `needed` allows.
             made = make(common)
         if feeds:
             upstream[stage.name] = pl.DataFrame([each for each in made if passed is None or each.name in passed])
+            common = stage.sharing(states[stage.name], common)
         columns.extend(made.filter(rows["wanted"]) if feeds and made.width else made)
     return pl.DataFrame(columns)

@@ -16,12 +16,14 @@ State: TypeAlias = dict[str, Any]
 
 
 _COMMON = ("params", "catalog", "protocol", "files")
-_FITTED = (*_COMMON, "constants", "train_rows")
+_FITTED = (*_COMMON, "questions", "constants", "train_rows")
 _ARGUMENTS = {
     "transform": ("rows", "state", "needed", *_FITTED),
     "after": ("rows", "state", *_FITTED),
     "fit": ("source", *_FITTED),
-    "calibrate": ("source", *_COMMON),
+    "calibrate": ("source", "questions", *_COMMON),
+    "per_question": ("state", *_COMMON),
+    "optional_files": ("params",),
     "crossfit": ("rows", "blocks", *_FITTED),
     "reads": ("params",),
     "provides": ("params", "layout"),
@@ -31,12 +33,13 @@ _ARGUMENTS = {
 
 @dataclass(frozen=True)
 class Layout:
-    """What is known of the log before any work: its columns, whether `time` is a date, and the protocol."""
+    """What is known of the log before any work. With `calendar`, `time` is a date; `text` counts vectors too."""
 
     columns: frozenset[str]
     calendar: bool
     protocol: str
     signals: tuple[str, ...] = ()
+    text: bool = False
 
     @property
     def availability(self) -> Availability:
@@ -79,6 +82,8 @@ class Family:
             )
         if not (isinstance(self.params_type, type) and issubclass(self.params_type, Settings)):
             raise UserError(f"{self.path}:1: Params must be a subclass of pipeline.features.Settings.")
+        if self.has("per_question") and self.uses_labels:
+            raise self.error("per_question() is fitted once, so the file must set LABELS = False.", "per_question")
         for name in (name for name, file in self.files.items() if not file.is_file()):
             raise UserError(f"{self.path}:1: FILES names '{name}', and there is no file {self.files[name]}.")
         for name, (_, arguments) in self.functions.items():
@@ -107,6 +112,12 @@ class Family:
     def scope(self) -> list[str]:
         """With `SCOPE = "quiz"`, `after` hands each row the value of the student's latest answer in that quiz."""
         return ["tags" if name in ("subject", "subjects") else name for name in _names(self.module, "SCOPE")]
+
+    def files_for(self, params: Settings, root: Path) -> dict[str, Path]:
+        """`files`, and those that exist of the `optional_files`, which settings name from the project's `root`."""
+        named = self.call("optional_files", params=params) if self.has("optional_files") else ()
+        paths = {name: root / Path(name).expanduser() for name in named}
+        return {**self.files, **{name: path for name, path in paths.items() if path.is_file()}}
 
     def has(self, function: str) -> bool:
         return function in self.functions

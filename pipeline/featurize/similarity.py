@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from pipeline.compiled import Array, in_threads, kernel
 from pipeline.data.catalog import Catalog
-from pipeline.featurize.view import View
+from pipeline.featurize.view import MISSING, View, at
 
 _QUERIES_A_CALL, _KINSHIP_PARTS = 512, 16
 _LEAST_WINDOW = 200
@@ -49,19 +49,27 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class SimilarQuestions:
-    """Each question's neighbours, or -1, and their weights under each of `WEIGHTINGS`."""
+    """Each question's neighbours, or -1, and their weights under each of `WEIGHTINGS`.
+
+    Questions are known here by their `place`, which is -1 for those with too few answers to compare.
+    """
 
     found: Array
     weights: Array
+    place: Array
 
     @classmethod
-    def fit(cls, view: View, catalog: Catalog, neighbours: int, budget: int) -> "SimilarQuestions":
+    def fit(cls, view: View, catalog: Catalog, neighbours: int, budget: int, fewest: int = 1) -> "SimilarQuestions":
         by_student = residual_matrix(view, view.student, (catalog.size("student"), catalog.size("question")))
+        enough = np.bincount(by_student.indices, minlength=by_student.shape[1]) >= fewest
+        by_student = by_student[:, enough]
         by_question = parts_of(by_student.T.tocsr())
         sizes = np.diff(by_question["starts"])
         near = nearest(by_question, np.arange(len(sizes)), parts_of(by_student), sizes, neighbours, budget)
         kin = near.kinship() ** 2
-        return cls(near.found, np.dstack([near.weights(), kin * kin**2]))
+        return cls(
+            near.found, np.dstack([near.weights(), kin * kin**2]), np.where(enough, np.cumsum(enough) - 1, MISSING)
+        )
 
     def sums(
         self, view: View, rows: Array, protocol: str, weightings: Sequence[str], **values: Array
@@ -78,7 +86,9 @@ class SimilarQuestions:
         scratch = np.empty((len(self.found), table.shape[1]), np.float32)
         sums = np.zeros((len(rows), len(kinds), table.shape[1]), np.float32)
         neighbours = (self.found, self.weights, np.array(kinds))
-        over_similar_questions(view.student, moment, view.question, table, rows, *neighbours, scratch, sums)
+        place = at(self.place, view.question, MISSING)
+        question = np.where(place == MISSING, len(self.found), place).astype(np.int32)
+        over_similar_questions(view.student, moment, question, table, rows, *neighbours, scratch, sums)
         ends = np.cumsum([math.prod(each.shape[1:]) for each in values.values()])
         return {
             weighting: {
@@ -171,8 +181,8 @@ def _search(
         size, count = starts[query + 1] - starts[query], 0
         stride = size * _LEAST_WINDOW // budget + 1
         window = budget * stride // max(size, 1)
-        for at in range(starts[query], starts[query + 1], stride):
-            first, last = link_starts[members[at]], link_starts[members[at] + 1]
+        for entry in range(starts[query], starts[query + 1], stride):
+            first, last = link_starts[members[entry]], link_starts[members[entry] + 1]
             low, high = first, last
             while high - low > 1 and last - first > window:
                 middle = (low + high) // 2
@@ -183,7 +193,7 @@ def _search(
                 touched[count] = other
                 count += overlap[other, 0] == 0
                 overlap[other, 0] += 1
-                overlap[other, 1] += values[at] * link_values[link]
+                overlap[other, 1] += values[entry] * link_values[link]
         # A histogram of the scores finds the cut for the best k, with no sort.
         scale, cut, room, kept = stride / math.sqrt(max(size, 1)), 256, k, 0
         levels[:] = 0
@@ -257,12 +267,12 @@ def over_similar_students(
         for rank in range(found.shape[1]):
             other = found[owner[first], rank]
             if other >= 0:
-                for at in range(starts[other], starts[other + 1]):
-                    if asked[members[at]] == first:
+                for entry in range(starts[other], starts[other + 1]):
+                    if asked[members[entry]] == first:
                         for kind in range(weights.shape[2]):
                             weight = weights[owner[first], rank, kind]
-                            sums[members[at], kind, 0] += weight * values[at]
-                            sums[members[at], kind, 1] += weight
+                            sums[members[entry], kind, 0] += weight * values[entry]
+                            sums[members[entry], kind, 1] += weight
         for row in range(first, last):
             for kind in range(weights.shape[2]):
                 out[row, kind, 0], out[row, kind, 1] = sums[question[row], kind, 0], sums[question[row], kind, 1]

@@ -1,7 +1,7 @@
 """A feature stage: a family with its parameters. This calls it, and holds what it returns to the contract."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from pipeline.compiled import Array, in_threads
 from pipeline.config.params import Settings
 from pipeline.data.availability import ANSWER_KEY, Availability
 from pipeline.data.catalog import Catalog
+from pipeline.data.roles import CANONICAL
 from pipeline.featurize.family import Family, State
 from pipeline.featurize.loading import blaming
 from pipeline.featurize.state import unsavable
@@ -24,11 +25,15 @@ _MOST_CONSTANTS = 64
 
 @dataclass(frozen=True)
 class CommonArguments:
-    """What every call may ask for. `train_rows` lets counts keep one scale across fits of different sizes."""
+    """What every call may ask for. `train_rows` lets counts keep one scale across fits of different sizes.
+
+    `per_question` holds, by stage, the arrays that reach the stages which need it as their `questions`.
+    """
 
     catalog: Catalog
     protocol: str
     train_rows: int
+    per_question: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
 
     @property
     def availability(self) -> Availability:
@@ -79,6 +84,13 @@ class FeatureStage:
             raise self.family.error(message, "fit")
         return dict(state)
 
+    def sharing(self, state: State, common: CommonArguments) -> CommonArguments:
+        """`common`, with what this stage says of each question."""
+        if not self.family.has("per_question"):
+            return common
+        arrays = self._call("per_question", common, state=state)
+        return replace(common, per_question={**common.per_question, self.name: arrays})
+
     def transform(
         self, rows: pl.DataFrame, state: State, common: CommonArguments, needed: Collection[str] | None = None
     ) -> pl.DataFrame:
@@ -113,7 +125,9 @@ class FeatureStage:
         return rows if self.family.uses_labels else rows.drop(common.availability.revealing, strict=False)
 
     def _call(self, function: str, common: CommonArguments, **given: object) -> Any:
-        return self.family.call(function, params=self.params, constants=self.constants, **vars(common), **given)
+        questions = {name: each for need in self.needs for name, each in common.per_question.get(need, {}).items()}
+        own = {"params": self.params, "constants": self.constants, "questions": questions}
+        return self.family.call(function, **own, **vars(common), **given)
 
     def _aligned(self, result: object, rows: pl.DataFrame) -> pl.DataFrame:
         """`result` as numbers, for exactly the wanted rows and in their order."""
@@ -125,7 +139,7 @@ class FeatureStage:
                 "it must return a polars frame that keeps the `row` column, such as rows.select('row', ...)."
             )
         names = {prefixed(self.prefix, name) for name in result.columns if name != "row"}
-        for name in sorted(names & set(rows.columns)):
+        for name in sorted(names & set(rows.columns) & {*CANONICAL, "wanted"}):
             raise self.family.error(
                 f"it returned '{name}', which is already a column of its input. Return `row` and new columns."
             )

@@ -96,6 +96,11 @@ class View:
             self._codes[key] = codes, len(index)
         return self._codes[key]
 
+    def distinct(self, *key: str) -> tuple[Array, Array]:
+        """A dense code for each value of the key, across students, and the first row with each code."""
+        _, codes = Index.build([self.bits(name) for name in key])
+        return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
     def total(self, values: Array, *key: str) -> Array:
         """For each row, the sum of `values` (rows x columns) over all the student's rows with its key."""
         codes, count = self.codes(*key)

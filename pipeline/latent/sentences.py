@@ -1,5 +1,6 @@
 """Sentence encoders in ONNX form, from the Hugging Face hub or from a folder. They need the `text` extra."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from pipeline.errors import UserError
 
 _LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 _TOKENIZER, _NETWORKS = "tokenizer.json", ("onnx/model.onnx", "model.onnx")
+FILES = (_TOKENIZER, *_NETWORKS)
 _MOST_TOKENS = 128
 
 
@@ -29,10 +31,16 @@ def download(name: str, revision: str | None = None) -> Path:
     from huggingface_hub.errors import HFValidationError
 
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=[_TOKENIZER, *_NETWORKS]))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(FILES)))
     except (OSError, HFValidationError) as error:
         reason = str(error).strip().splitlines()[0]
-        raise UserError(f"The encoder '{name}' could not be fetched from the hub: {reason}") from error
+        raise UserError(
+            f"The encoder '{name}' is no folder with a model in it, and could not be fetched from the hub: {reason}"
+        ) from error
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    return {name: folder / name for name in FILES if (folder / name).is_file()}
 
 
 @dataclass(frozen=True)
@@ -58,15 +66,21 @@ class SentenceEncoder:
         return np.asarray(output.reshape(-1, output.shape[-1]).mean(axis=0))
 
 
+def load_encoder(files: Mapping[str, Path]) -> SentenceEncoder:
+    """`files` has the path of each of `FILES` that the model has."""
+    networks = [files[name] for name in _NETWORKS if name in files]
+    if not networks or _TOKENIZER not in files:
+        raise UserError(f"A sentence encoder needs the files {_TOKENIZER}, and {' or '.join(_NETWORKS)}.")
+    paths = files[_TOKENIZER], networks[0]
+    return _load(*paths, changed=tuple(path.stat().st_mtime_ns for path in paths))
+
+
 @lru_cache(maxsize=2)
-def load_encoder(folder: Path) -> SentenceEncoder:
+def _load(tokenizer_file: Path, network: Path, changed: tuple[int, ...]) -> SentenceEncoder:
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
 
-    networks = [folder / name for name in _NETWORKS if (folder / name).is_file()]
-    if not networks or not (folder / _TOKENIZER).is_file():
-        raise UserError(f"{folder} is not a sentence encoder: it needs {_TOKENIZER}, and {' or '.join(_NETWORKS)}.")
-    tokenizer, options = Tokenizer.from_file(str(folder / _TOKENIZER)), onnxruntime.SessionOptions()
+    tokenizer, options = Tokenizer.from_file(str(tokenizer_file)), onnxruntime.SessionOptions()
     tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
     options.intra_op_num_threads = 1
-    return SentenceEncoder(tokenizer.compile(), onnxruntime.InferenceSession(networks[0], options))
+    return SentenceEncoder(tokenizer.compile(), onnxruntime.InferenceSession(network, options))

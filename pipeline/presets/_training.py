@@ -1,17 +1,25 @@
 """What the presets that train a model share: leaving out what the data cannot support, and writing the rest."""
 
-import textwrap
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from pipeline.featurize.discovery import discover, folders
-from pipeline.featurize.family import Family, Layout
+from pipeline.featurize.family import Layout
+from pipeline.featurize.stage import FeatureStage
 from pipeline.featurize.sums import refuse_keys
-from pipeline.presets._survey import Survey
+from pipeline.presets._survey import Survey, quote
 
-_DERIVING = ("time", "history", "recency")
+# The stages that derive keys, with the settings under which they derive the most.
+_DERIVING: dict[str, dict[str, object]] = {
+    "time": {},
+    "pace": {},
+    "history": {},
+    "problem_sets": {},
+    "recency": {"scopes": ["_set"]},
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,9 @@ class StageWriter:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.survey.columns, self.survey.calendar, self.survey.protocol, self.survey.signals)
+        return Layout(
+            self.survey.columns, self.survey.calendar, self.survey.protocol, self.survey.signals, self.survey.text
+        )
 
     def has(self, *columns: str) -> bool:
         return self.survey.columns.issuperset(columns)
@@ -35,11 +45,14 @@ class StageWriter:
     def _made_by(self) -> dict[str, str]:
         """The stage that derives each column that can be a key."""
         files = discover(folders(Path())[0].parent)
-        possible = [name for name in _DERIVING if (self.has("time") if name == "time" else self.layout.ordered)]
+        possible = [
+            name for name in _DERIVING if (self.has("time") if name in ("time", "pace") else self.layout.ordered)
+        ]
+        stages = (FeatureStage.load(name, _DERIVING[name], files[name].path) for name in possible)
         return {
-            column: name
-            for name in possible
-            for column in Family.load(files[name].path).call("provides", layout=self.layout)
+            column: stage.name
+            for stage in stages
+            for column in stage.family.call("provides", params=stage.params, layout=self.layout)
         }
 
     def usable(self, keys: Iterable[str]) -> list[str]:
@@ -59,7 +72,9 @@ class StageWriter:
             *needs,
             *(self._made_by[column] for key in keys for column in key.split("+") if column in self._made_by),
         }
-        listed = textwrap.fill(f"{field}: [{', '.join(keys)}]", 112, subsequent_indent=" " * 6, break_long_words=False)
+        listed = _wrapped(
+            f"{field}: [", [key if re.fullmatch(r"\w+(\+\w+)+|_\w+", key) else quote(key) for key in keys]
+        )
         return block(name, *settings, *([f"needs: [{', '.join(sorted(needed))}]"] if needed else []), listed)
 
     @property
@@ -70,6 +85,14 @@ class StageWriter:
         """`split` holds that block's settings, other than the shares."""
         shares = ", ".join(f"{name}: {value}" for name, value in self.survey.split().items())
         return f"{self.survey.header}\nsplit: {{{shares}, {split}}}\n\nstages:\n{self.survey.stages}{''.join(stages)}"
+
+
+def _wrapped(opening: str, items: list[str]) -> str:
+    """A list on as many lines as it takes. A name may hold spaces, so lines break only between items."""
+    lines = [opening + items[0]]
+    for item in items[1:]:
+        lines[-1:] = [f"{lines[-1]}, {item}"] if len(lines[-1]) + len(item) < 110 else [f"{lines[-1]},", " " * 6 + item]
+    return "\n".join(lines) + "]"
 
 
 def line(name: str, settings: str = "", comment: str = "", *, when: object = True) -> str:

@@ -1,6 +1,6 @@
 """The most accurate model that the data supports."""
 
-from pipeline.presets._survey import InitRequest, Survey, survey
+from pipeline.presets._survey import InitRequest, Survey, quote, survey
 from pipeline.presets._tiers import split_settings, tiers
 from pipeline.presets._training import StageWriter, heading, line
 
@@ -14,6 +14,13 @@ _TRANSITIONS = """question tags question+last_result question+_previous_question
     question+question_pattern student+attempt student+last_result student+subject_last_result student+same_subjects
     student+_previous_tags student+tags+_previous_tags student+subject_position _topic+_last_topic
     _topic+_last_topic+_topic_before _topic+_first_topic _last_topic+_topic_before _topic+_last_topic+topic_position"""
+_BY_SET = "_set _set+set_pattern _set+set_position _set+same_set+last_result _set+_last_set _set+_first_topic"
+_BY_PACE = "question+_pace student+_pace"
+# In a smaller bank, each question has answers enough to speak for itself.
+_QUESTIONS_FOR_SETS = 500
+# With fewer answers to a question, its guessing and its loadings on several traits cannot be told.
+_ANSWERS_FOR_TRAITS = 5
+_MOST_GROUPS = 16
 
 
 def render(request: InitRequest) -> str:
@@ -22,30 +29,53 @@ def render(request: InitRequest) -> str:
 
 def for_survey(found: Survey) -> str:
     writer = StageWriter(found)
-    return writer.render(split_settings(writer), [*_features(writer), *tiers(writer)])
+    split = split_settings(writer) + ", new_questions: 0.1" * found.text
+    return writer.render(split, [*_features(writer), *tiers(writer)])
 
 
 def _features(writer: StageWriter) -> list[str]:
-    ordered, forecast, subjects = writer.layout.ordered, writer.forecast, writer.has("tags")
-    on_ability = "needs: [ability]"
-    residuals = _RESIDUALS.split() + (_TRANSITIONS.split() if forecast else [])
+    found, ordered, forecast, subjects = writer.survey, writer.layout.ordered, writer.forecast, writer.has("tags")
+    sets = forecast and (found.questions or 0) >= _QUESTIONS_FOR_SETS
+    paced = forecast and writer.has("time")
+    text = ["text"] * found.text
+    residuals = f"{_RESIDUALS} {_TRANSITIONS * forecast} {_BY_SET * sets} {_BY_PACE * paced}".split()
     with_options = _OPTION_ENCODINGS.split() * writer.has("option")
     plain = [key for key in _ENCODINGS.split() if key not in with_options]
     return [
         heading("Features. Any file that you drop into features/ joins these."),
         line("attributes"),
+        line("text", comment="`encoder: Xenova/all-MiniLM-L6-v2` adds a sentence encoder", when=found.text),
         line("time", when=writer.has("time")),
+        line("pace", when=paced),
         line("history", when=ordered),
+        line("problem_sets", when=sets),
+        line("signals", when=found.signals),
         line("subject_tree", when=subjects),
         line("subject_svd", when=subjects),
         line("svd"),
         writer.keyed("encodings", plain, "kind: target_encoding"),
         writer.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
-        line("ability", "" if forecast else "dimensions: 6, guessing: true"),
-        line("recency", on_ability, when=forecast),
+        line("ability", _ability(found, text)),
+        line(
+            "recency", "needs: [ability, problem_sets], scopes: [_set]" if sets else "needs: [ability]", when=forecast
+        ),
         line("streaks", when=forecast),
-        writer.keyed("residuals", residuals, "kind: residual_encoding", needs=["ability"]),
-        line("similar_questions", on_ability),
-        line("neighbours", on_ability, when=ordered and not forecast),
+        writer.keyed("residuals", residuals + _by_declared_keys(found), "kind: residual_encoding", needs=["ability"]),
+        line("similar_questions", f"needs: {quote(['ability', *text])}"),
+        line("neighbours", "needs: [ability]", when=ordered and not forecast),
         line("distractors", when=writer.has("option")),
     ]
+
+
+def _ability(found: Survey, needs: list[str]) -> str:
+    groups = [key for key, scope in found.keys.items() if scope == "question"][:_MOST_GROUPS]
+    settings = [f"{name}: {quote(value)}" for name, value in {"needs": needs, "groups": groups}.items() if value]
+    rich = found.protocol == "completion" and found.rows >= _ANSWERS_FOR_TRAITS * (found.questions or 0)
+    return ", ".join(settings + ["dimensions: 6, guessing: true"] * rich)
+
+
+def _by_declared_keys(found: Survey) -> list[str]:
+    """A key of the student, such as a school, meets each topic. Any other meets the student and their last result."""
+    last = ["last_result"] * (found.protocol == "forecast")
+    crosses = {key: ["tags"] if scope == "student" else ["student", *last] for key, scope in found.keys.items()}
+    return [name for key, others in crosses.items() for name in (key, *(f"{key}+{other}" for other in others))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, create_model
@@ -85,7 +86,13 @@ def _refit_task(stage: Stage[Any], project: Project) -> str | None:
 
 
 def layout_of(project: Project) -> Layout:
-    return Layout(data.columns(project), data.has_calendar(project), project.protocol, data.signals(project))
+    return Layout(
+        data.columns(project),
+        data.has_calendar(project),
+        project.protocol,
+        data.signals(project),
+        data.has_text(project),
+    )
 
 
 def split_log(project: Project) -> SplitLog:
@@ -108,7 +115,7 @@ def stage_inputs(
         StageInput(
             name=stage.name,
             settings=settings_of(stage),
-            files=sorted(family_of(stage, project).files),
+            files=sorted(files_of(stage, project)),
             computed=output_of(stage.name) if stage in computed else None,
             refitted=output_of(final) if stage in refitted and (final := _refit_task(stage, project)) else None,
         )
@@ -119,8 +126,12 @@ def stage_inputs(
 def with_sources(task: Task, stages: Sequence[Stage[Any]], project: Project) -> Task:
     """The task, able to load `stages`: their code and the files that it reads join its key."""
     families = {stage.name: family_of(stage, project) for stage in stages}
-    files = {f"{stage}/{name}": path for stage, family in families.items() for name, path in family.files.items()}
+    files = {f"{stage.name}/{name}": path for stage in stages for name, path in files_of(stage, project).items()}
     return replace(task, sources={stage: each.path for stage, each in families.items()}, files={**task.files, **files})
+
+
+def files_of(stage: Stage[Any], project: Project) -> dict[str, Path]:
+    return family_of(stage, project).files_for(stage.params, project.root)
 
 
 def audit_task(stage: Stage[Any], project: Project) -> Task:

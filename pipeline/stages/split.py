@@ -18,7 +18,7 @@ def split_by(project: Project) -> By:
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     if refusal := stage.params.refusal(project.protocol, "time" in data.columns(project)):
         raise stage.error(refusal, "by")
-    settings = stage.params.model_dump(include={"tune", "holdout", "seed"}) | {"by": split_by(project)}
+    settings = stage.params.model_dump(include={"tune", "holdout", "seed", "new_questions"}) | {"by": split_by(project)}
     params = {"settings": settings, "protocol": project.protocol}
     return [Task(stage.name, entry(assign), params, inputs={"data": "data"})]
 

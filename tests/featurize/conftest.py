@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ def make_rows():
             _expected=random.uniform(0.2, 0.8, size).astype(np.float32),
         )
         frame = frame.with_columns(option=pl.when(pl.col("correct").is_not_null()).then(codes(3).cast(pl.Int8)))
+        frame = frame.with_columns(hints=pl.when(pl.col("correct").is_not_null()).then(codes(5, 0.1).cast(pl.Float32)))
         return arrange(frame).with_row_index("row").with_columns(wanted=True)
 
     return make
@@ -45,6 +47,9 @@ def setting():
     ids = {name: pl.Series(list(map(str, range(size)))) for name, size in sizes.items()}
     lists = np.array([0, 3, 5, 6]), np.array([0, 1, 3, 0, 2, 3], np.int32)
     catalog = Catalog(ids, *lists, np.arange(12) % 3, np.array([-1, 0, 0, 1]), ids["subject"], calendar=True)
+    catalog = replace(
+        catalog, signals=("hints",), question_text=pl.Series([f"Question {'abc'[n % 3] * n}" for n in range(12)])
+    )
     return lambda protocol="completion", train_rows=300: CommonArguments(catalog, protocol, train_rows)
 
 

@@ -95,15 +95,15 @@ def test_problem_sets_are_recovered_from_the_order_of_work():
 def test_a_sentence_encoder_is_loaded_from_a_folder(tmp_path):
     for library in ("onnxruntime", "tokenizers", "huggingface_hub"):
         pytest.importorskip(library)
-    from pipeline.latent.sentences import download, load_encoder
+    from pipeline.latent.sentences import download, files_in, load_encoder
 
-    with pytest.raises(UserError, match="is not a sentence encoder"):
-        load_encoder(tmp_path)
+    with pytest.raises(UserError, match="needs the files"):
+        load_encoder(files_in(tmp_path))
     try:
         folder = download("Xenova/all-MiniLM-L6-v2")
     except UserError as error:
         pytest.skip(str(error))
     texts = pl.Series(["Add two fractions", "What is a half plus a third?", "Name the capital of Peru", None])
-    vectors = load_encoder(folder).vectors(texts)
+    vectors = load_encoder(files_in(folder)).vectors(texts)
     cosines = unit(vectors) @ unit(vectors)[0]
     assert cosines[1] > cosines[2] + 0.2 and np.isnan(vectors[3]).all()
