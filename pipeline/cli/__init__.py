@@ -3,6 +3,7 @@
 import errno
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
@@ -35,6 +36,9 @@ class _Printable(io.TextIOBase):
         if not self.rich_proxied_file.closed:
             self.rich_proxied_file.flush()
 
+    def fileno(self) -> int:
+        return self.rich_proxied_file.fileno()
+
     def isatty(self) -> bool:
         return self.rich_proxied_file.isatty()
 
@@ -56,6 +60,7 @@ def _run(tokens: list[str]) -> int:
     except UserError as error:
         message = str(error)
     except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail too
         return 141  # as when a shell's `| head` ends any other program
     except OSError as error:
         if error.errno is None:

@@ -150,3 +150,14 @@ def test_control_characters_are_spelled_out(toy, monkeypatch, cli):
     _, output = cli("rollback")
     assert output.count("Sums\\x1b]0;title\\x07\\x9b2J") == 2
     assert not {"\x1b", "\x07", "\x9b"} & set(output)
+
+
+@posix
+@pytest.mark.parametrize("command", ["run", "versions", "rollback"])
+def test_a_reader_that_has_gone_causes_no_traceback(project, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "pipeline", command, project.config, *["--to", "1"] * (command == "rollback")]
+    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+    os.close(writer)
+    assert done.returncode and not done.stderr
