@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
+from pipeline.config.layout import Layout
 from pipeline.errors import UserError
 from pipeline.planning.kinds import Kinds
-from pipeline.planning.plan import Workspace
+from pipeline.planning.plan import Workspace, make_plan
 
+# Stages that a project gains later, with a stack or a test file, and the file's other top-level settings.
+_RESERVED = ("rows", "columns", "baselines", "metrics", "model", "predictions", "report", *Layout.model_fields)
 _TEMPLATE = '''"""How this question's answers compare with all answers. Edit it into your own feature."""
 
 import polars as pl
 
-from pipeline.config.params import Settings
+from pipeline.features import Settings
 
 
 class Params(Settings):
@@ -41,16 +44,17 @@ def main(config: Path, name: str, /) -> None:
     """
     from keyword import iskeyword
 
-    from pipeline.planning.loading import load
-
     workspace, name = Workspace(config), name.removesuffix(".py")
     if not name.isidentifier() or name.startswith("_") or iskeyword(name):
         raise UserError(f"'{name}' cannot name a feature. Start with a letter, then use letters, digits and _.")
     path = workspace.root / "features" / f"{name}.py"
     if path.exists():
         raise UserError(f"{path} already exists.")
-    if name in {*Kinds(workspace.root).names, *load(workspace.path).config["stages"]}:
+    plan, _ = make_plan(workspace)
+    taken = {*Kinds(workspace.root).names, *plan.config["stages"], *(task.stage for task in plan.graph.tasks.values())}
+    # Names that differ only in case are one file on some systems.
+    if name.lower() in {each.lower() for each in (*taken, *_RESERVED)}:
         raise UserError(f"'{name}' is already the name of a stage. Choose another.")
     path.parent.mkdir(exist_ok=True)
     path.write_text(_TEMPLATE.replace("NAME=", f"{name}_lead=").replace("NAME", name), encoding="utf-8")
-    print(f"Wrote {path}. Edit it, then: chalkboost run {config} && chalkboost compare {config}")
+    print(f"Wrote {path}. Edit it, then see if it helps: chalkboost try-feature {config} {name}")

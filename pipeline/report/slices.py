@@ -31,7 +31,7 @@ Part: TypeAlias = tuple[str, Array]
 
 @dataclass(frozen=True)
 class Slice:
-    """`bias` is the predicted share right minus the real one, and `gain` is the log loss saved over the Rasch model."""
+    """`bias` is the predicted share right minus the real one, and `gain` is the log loss saved over the baseline."""
 
     label: str
     answers: int
@@ -46,9 +46,9 @@ class Slice:
 class Slicer:
     """Scores parts of the holdout, but never one with fewer than `fewest` students."""
 
-    def __init__(self, holdout: Holdout, fewest: int = SMALLEST_GROUP) -> None:
+    def __init__(self, holdout: Holdout, fewest: int = SMALLEST_GROUP, baseline: str = RASCH) -> None:
         self._holdout, self._fewest, self._losses = holdout, fewest, holdout.losses(CHOSEN)
-        self._bias, self._gain = holdout.chances(CHOSEN) - holdout.y, holdout.losses(RASCH) - self._losses
+        self._bias, self._gain = holdout.chances(CHOSEN) - holdout.y, holdout.losses(baseline) - self._losses
 
     def by_subject(self, tags: pl.Series, catalog: Catalog) -> list[Slice]:
         """The subjects with most answers. An answer counts in each of its own, and one that all share is skipped."""
