@@ -28,10 +28,10 @@ def main(
     overrides: Overrides = (),
     status: Flag = False,
 ) -> None:
-    """Tune settings on the tune rows, and write best.yaml. The same command resumes a sweep that was stopped.
+    """Search for features and better settings, and write best.yaml. The same command resumes a sweep that was stopped.
 
     Args:
-        config: The YAML file. Its `sweep:` block gives the ranges. Without one, the learners and the stack are tuned.
+        config: The YAML file. Its `sweep:` block gives the ranges. Without one, keys are screened and all is tuned.
         trials: Complete and pruned trials in all, earlier ones included. The default is 30, or no limit with --timeout.
         timeout: The time that this command may take, such as 90s, 20m or 8h.
         trial_timeout: The time after which a trial counts as hung. The default is ten cold runs, and at least 60s.

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,17 @@ from pipeline.engine.runner import Runner
 from pipeline.engine.store import Lease
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
+from pipeline.planning.loading import Loaded
 from pipeline.planning.plan import Plan, Workspace
-from pipeline.sweep import display
+from pipeline.planning.trying import extended
+from pipeline.stages._screening import SCREENED, SCREENING, plan_screening
+from pipeline.sweep import display, verdict
 from pipeline.sweep.best import best_path, write_best
+from pipeline.sweep.features import added_keys, found_stage
 from pipeline.sweep.search import Limits, Search
 from pipeline.sweep.space import Space, read_space
 from pipeline.sweep.study import VERSION, Trials, open_storage, resume_or_start
-from pipeline.sweep.subject import Point, Subject, foundations, trial_graph
+from pipeline.sweep.subject import Subject, foundations, trial_graph
 from pipeline.sweep.trial import Result, score
 
 DEFAULT_TRIALS = 30
@@ -78,7 +82,7 @@ def sweep_project(
             sweep = _Sweep(
                 subject, workspace, lease, workers, trials, console, deadline, stack.enter_context(ExitStack())
             )
-            sweep.search(plan, digest(rests_on), options)
+            sweep.search(plan, loaded, digest(rests_on), options)
             return sweep.conclude()
     except TimeoutError:
         raise UserError("Time is up, and no trial finished. Finished stages are kept for the next sweep.") from None
@@ -109,7 +113,7 @@ class _Sweep:
     best_lease: ExitStack
     scratch_bytes: int = 0
 
-    def search(self, plan: Plan, rests_on: str, options: Options) -> None:
+    def search(self, plan: Plan, loaded: Loaded, rests_on: str, options: Options) -> None:
         graph = trial_graph(plan)
         start = self._build(graph, self.deadline, self.console).values()
         self.scratch_bytes = sum(size_of(outcome.artifact.folder) for outcome in start)
@@ -124,27 +128,52 @@ class _Sweep:
             deadline=self.deadline - min(0.1 * (options.timeout or 0), 600),  # the rest is for the holdout
             trial_seconds=options.trial_timeout or max(60, 10 * sum(outcome.artifact.seconds for outcome in start)),
         )
+        if not loaded.layout.sweep and loaded.project.of_kind("stack") and self.trials.finished < limits.trials:
+            with suppress(TimeoutError):  # the search then ends at once, and says so
+                self._screen(plan, loaded)
         if reason := Search(self.subject, rests_on, self.trials, self.workers, limits, self._ended).run():
             self.console.print(reason)
+
+    def _screen(self, plan: Plan, loaded: Loaded) -> None:
+        """Add the keys that explain the starting model's errors to the space. The study keeps them for resuming."""
+        study = self.trials.study
+        if "screened" not in study.user_attrs:
+            graph = extended(plan.graph, plan_screening(loaded.project), self.workspace).up_to([SCREENING])
+            outcome = self._build(graph, self.deadline, plain_console(quiet=True))[SCREENING]
+            study.set_user_attr("screened", read_json(outcome.artifact.folder / SCREENED))
+        self.console.print(display.screening_line(screened := study.user_attrs["screened"]))
+        if screened["found"]:
+            stage = found_stage(loaded.project, loaded.config["stages"], screened["found"])
+            self.trials.space = self.trials.space.including(stage)
 
     def conclude(self) -> dict[str, Any]:
         """Score the holdout, now that the choice is made, and write the summary and the plots."""
         from pipeline.sweep import plots
 
         trials, space, folder = self.trials.all, self.trials.space, study_path(self.workspace).parent
+        best = self.trials.study.best_trial
+        after, before = self._holdout(best), self._holdout(trials[0])
         summary: dict[str, Any] = {
             "version": VERSION,
             "study": self.trials.study.study_name,
             "trials": display.counts(trials),
-            "best": self._describe(self.trials.study.best_trial),
-            "start": self._describe(trials[0]),
+            "best": _describe(best, after),
+            "start": _describe(trials[0], before),
+            "added": added_keys(best.user_attrs["point"]),
             "importance": plots.importances(trials, space),
         }
+        if best.number and before and after:
+            summary |= verdict.judge(before, after)
+            for note in write_best(self.subject, best.user_attrs["point"], verdict.sentences(summary)):
+                self.console.print(note)
         prune(replace(self.workspace.store, scratch=True), ())
         write_json(folder / "summary.json", summary)
         plots.plot_history(folder / "history.png", trials)
         plots.plot_importance(folder / "importance.png", summary["importance"], space)
-        display.show_summary(self.console, summary, {path: axis.start for path, axis in space.axes.items()})
+        starts = {path: axis.start for path, axis in space.axes.items() if path.partition(".")[0] not in space.fixed}
+        display.show_summary(self.console, summary, starts)
+        for sentence in verdict.sentences(summary):
+            self.console.print(f"\n{sentence}", style="bold")
         self.console.print(f"\nTrials: {display.tally(trials)}. The study and its plots are in {folder}.")
         self.console.print(f"To use the best settings: chalkboost run {best_path(self.workspace.path)}")
         return summary
@@ -169,15 +198,17 @@ class _Sweep:
         for note in write_best(self.subject, self.trials.study.best_trial.user_attrs["point"]):
             self.console.print(note)
 
-    def _describe(self, trial: FrozenTrial) -> dict[str, Any]:
-        point = trial.user_attrs["point"]
-        return {"trial": trial.number, "settings": point, "tune_loss": trial.value, "holdout": self._holdout(point)}
-
-    def _holdout(self, point: Point) -> dict[str, Any]:
-        graph = self.subject.plan(self.workspace, point)[0].graph.up_to([_HOLDOUT_TASK])
+    def _holdout(self, trial: FrozenTrial) -> Path | None:
+        """The folder with a trial's scores on the holdout."""
+        graph = self.subject.plan(self.workspace, trial.user_attrs["point"])[0].graph.up_to([_HOLDOUT_TASK])
         try:
             outcomes = self._build(graph, self.deadline + _GRACE_SECONDS, plain_console(quiet=True))
         except TimeoutError:
             self.console.print("No time was left to score the holdout. `chalkboost run` does so.")
-            return {}
-        return dict(read_json(outcomes[_HOLDOUT_TASK].artifact.folder / "metrics.json")["chosen"])
+            return None
+        return outcomes[_HOLDOUT_TASK].artifact.folder
+
+
+def _describe(trial: FrozenTrial, scored: Path | None) -> dict[str, Any]:
+    holdout = read_json(scored / "metrics.json")["chosen"] if scored else {}
+    return {"trial": trial.number, "settings": trial.user_attrs["point"], "tune_loss": trial.value, "holdout": holdout}

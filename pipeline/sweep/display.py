@@ -33,7 +33,9 @@ def trial_line(trial: FrozenTrial, is_best: bool) -> str:
         outcome = _STATES[trial.state.name]
     group = trial.user_attrs.get("group")
     drawn = " ".join(f"{path.removeprefix(f'{group}.')}={_short(value)}" for path, value in trial.params.items())
-    what = "the starting config" if trial.number == 0 else drawn if group == "sweep" else f"{group}: {drawn}"
+    what = (
+        "the starting config" if trial.number == 0 else drawn if group in ("sweep", "features") else f"{group}: {drawn}"
+    )
     reason = trial.user_attrs.get("reason", "").partition("\n")[0]
     return f"  trial {trial.number:<3} {outcome:<19}  {what}" + (f"\n            {reason}" if reason else "")
 
@@ -71,8 +73,17 @@ def show_summary(console: Console, summary: Mapping[str, Any], start_values: Map
     show_table(console, rows)
     console.print()
     for path, value in summary["best"]["settings"].items():
-        was = start_values[path]
-        console.print(f"  {path}: {'default' if was is None else _short(was)} -> {_short(value)}")
+        if path in start_values:
+            was = start_values[path]
+            console.print(f"  {path}: {'default' if was is None else _short(was)} -> {_short(value)}")
+    if summary["added"]:
+        console.print(f"  Added features: encodings of {', '.join(summary['added'])}")
+
+
+def screening_line(screened: Mapping[str, Any]) -> str:
+    keys = ", ".join(f"{'+'.join(each['key'])} ({each['gain']:.4f})" for each in screened["found"])
+    outcome = f"To try, with the log loss that each may save: {keys}" if keys else "None adds more than chance could"
+    return f"Screened {screened['screened']:,} keys. {outcome}."
 
 
 def _short(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -13,9 +13,11 @@ from pipeline.config.ranges import Bounds, Range
 from pipeline.engine.graph import Graph
 from pipeline.errors import UserError
 from pipeline.planning.loading import Loaded, load
-from pipeline.sweep.subject import OBJECTIVE, Subject
+from pipeline.sweep.features import FoundStage, feature_ranges
+from pipeline.sweep.subject import OBJECTIVE, Point, Subject
 
 _SAME_ROWS = ("split", "folds")
+_RANGES = TypeAdapter(dict[str, Range])
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,28 @@ class Axis:
 
 @dataclass(frozen=True)
 class Space:
-    """A trial draws the settings of one of the `groups`, and takes the rest from the best trial so far."""
+    """A trial draws the settings of one of the `groups`, and takes the rest from the best trial so far.
+
+    A group's `fixed` settings come with every draw of it. Its `first` draws are made before any group's turn.
+    """
 
     axes: Mapping[str, Axis]
     groups: Mapping[str, list[str]]
+    fixed: Mapping[str, Point] = field(default_factory=dict)
+    first: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    def including(self, stage: FoundStage) -> "Space":
+        axes = {path: Axis(bounds, None) for path, bounds in stage.ranges.items()}
+        first = [{path: _label(value) for path, value in each.items()} for each in stage.first]
+        groups = {**self.groups, stage.name: list(axes)}
+        return Space({**self.axes, **axes}, groups, {stage.name: stage.fixed}, {stage.name: first})
 
     def describe(self) -> dict[str, Any]:
         return {path: axis.bounds.model_dump(exclude_defaults=True) for path, axis in self.axes.items()}
 
 
 def read_space(subject: Subject, loaded: Loaded, graph: Graph) -> Space:
-    """The `sweep:` block as one group, or else the kinds' default ranges with a group for each learner or stage."""
+    """The `sweep:` block as one group, or else default ranges, with a group for each learner and one for features."""
     stages = {task.stage for task in graph.tasks.values()}
     if loaded.layout.sweep:
         ranges = loaded.layout.sweep
@@ -74,6 +87,8 @@ def read_space(subject: Subject, loaded: Loaded, graph: Graph) -> Space:
         ranges, groups = _default_ranges(loaded, stages), {}
         for path in ranges:
             groups.setdefault(path.rpartition(".")[0], []).append(path)
+        if features := _RANGES.validate_python(feature_ranges(loaded.project)):
+            ranges, groups = ranges | features, groups | {"features": list(features)}
     if not ranges:
         raise UserError(f"No stage here has default ranges. Add a `sweep:` block to {subject.path}.")
     return Space({path: Axis(bounds, value_at(loaded.config, path)) for path, bounds in ranges.items()}, groups)
@@ -94,7 +109,7 @@ def _default_ranges(loaded: Loaded, stages: set[str]) -> dict[str, Bounds]:
     for stage in project.stages.values():
         if stage.name in stages and (space := getattr(project.kinds[stage.kind], "space", None)):
             ranges |= space(stage, project)
-    return TypeAdapter(dict[str, Range]).validate_python(ranges)
+    return _RANGES.validate_python(ranges)
 
 
 def _check(subject: Subject, loaded: Loaded, path: str, bounds: Bounds, stages: set[str]) -> None:

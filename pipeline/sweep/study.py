@@ -115,18 +115,27 @@ class Trials:
 
     def ask(self) -> tuple[optuna.Trial, Point] | None:
         """A trial at a point that no other has had. None once the space has no more."""
-        trials, groups = self.all, list(self.space.groups.items())
+        for group, params in self._draws(self.all):
+            self.study.sampler = PartialFixedSampler(params, RandomSampler())
+            trial = self.study.ask({path: self.space.axes[path].distribution for path in params})
+            drawn = {path: self.space.axes[path].value(sampled) for path, sampled in params.items()}
+            point = {**self.study.best_trial.user_attrs["point"], **self.space.fixed.get(group, {}), **drawn}
+            trial.set_user_attr("group", group)
+            trial.set_user_attr("point", point)
+            return trial, point
+        return None
+
+    def _draws(self, trials: list[FrozenTrial]) -> Iterator[tuple[str, dict[str, Any]]]:
+        tried, groups = (
+            [trial.params for trial in trials if not _was_interrupted(trial)],
+            list(self.space.groups.items()),
+        )
+        for group, first in self.space.first.items():
+            yield from ((group, params) for params in first if params not in tried)
         turn = (len(trials) - 1) % len(groups)
         for group, paths in groups[turn:] + groups[:turn]:
             if (params := self._draw(paths, trials)) is not None:
-                self.study.sampler = PartialFixedSampler(params, RandomSampler())
-                trial = self.study.ask({path: self.space.axes[path].distribution for path in paths})
-                drawn = {path: self.space.axes[path].value(sampled) for path, sampled in params.items()}
-                point = self.study.best_trial.user_attrs["point"] | drawn
-                trial.set_user_attr("group", group)
-                trial.set_user_attr("point", point)
-                return trial, point
-        return None
+                yield group, params
 
     def tell(self, trial: optuna.Trial, result: Result) -> FrozenTrial:
         for step, value in enumerate(result.steps):
