@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from pipeline.adaptive.building import as_answers
 from pipeline.adaptive.evaluate import Exam
+from pipeline.adaptive.policy import Answers
 from pipeline.compiled import Array
 from pipeline.data.attempts import first_attempts
 from pipeline.data.catalog import Catalog
@@ -60,4 +60,4 @@ def _drawn(answers: int, masks: int, seed: int) -> Array:
 def _exam(rows: pl.DataFrame, masks: Array, catalog: Catalog, drawn: bool) -> tuple[Exam, Array]:
     students, dense = np.unique(rows["student"].to_numpy(), return_inverse=True)
     questions = np.array(catalog.ids["question"].to_list(), str)
-    return Exam(as_answers(rows.with_columns(student=dense)), masks, questions, drawn), students
+    return Exam(Answers.of(rows.with_columns(student=dense)), masks, questions, drawn), students

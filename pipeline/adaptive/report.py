@@ -4,12 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pipeline.adaptive.rules import Rules
 from pipeline.pages.charts import Plot, Series, plot
 from pipeline.pages.html import write_page
 
 # Rule, then policy, then what `evaluate` found.
 Results = Mapping[str, Mapping[str, Mapping[str, Any]]]
+Live = Sequence[Mapping[str, Any]]
 
+_LIVE_FIGURES = (
+    "ability_error", "stated_error", "mean_length", "longest", "right_decisions", "most_exposed", "questions_used",
+)  # fmt: skip
 _WINNERS_ANSWERS = 1_382_727
 RULES = {
     "hidden": "Targets hidden: a policy cannot ask the questions that it is scored on.",
@@ -28,6 +35,19 @@ def rows_of(results: Results) -> list[dict[str, object]]:
     return rows
 
 
+def live_rows(live: Live) -> list[dict[str, object]]:
+    """A row for each set of simulated tests."""
+    return [
+        {"exposure limit": _limit(each)}
+        | {name.replace("_", " "): each[name] for name in _LIVE_FIGURES if each[name] is not None}
+        for each in live
+    ]
+
+
+def _limit(tests: Mapping[str, Any]) -> str:
+    return str(tests["rules"]["exposure"] or "none")
+
+
 def published_note(training_answers: int) -> str:
     """The challenge's best result, which is comparable with the askable rule only."""
     times = _WINNERS_ANSWERS / training_answers
@@ -37,7 +57,7 @@ def published_note(training_answers: int) -> str:
     )
 
 
-def write_report(path: Path, results: Results, notes: Sequence[str], published: str | None) -> None:
+def write_report(path: Path, results: Results, live: Live, notes: Sequence[str], published: str | None) -> None:
     sections = [
         {
             "title": RULES[rule],
@@ -47,7 +67,11 @@ def write_report(path: Path, results: Results, notes: Sequence[str], published: 
         }
         for rule, policies in results.items()
     ]
-    write_page(path, "adaptive.html", sections=sections, notes=notes)
+    curves = [Series(f"limit: {_limit(each)}", 1 + np.arange(len(each["exposure"])), each["exposure"]) for each in live]
+    exposure = plot(curves, "Questions, the most asked first", "Share of tests that ask it", y_span=(0, 1))
+    rules = Rules(**live[0]["rules"]).model_dump(exclude_defaults=True)
+    simulated = {"rows": live_rows(live), "chart": exposure, "tests": live[0]["tests"], "rules": rules}
+    write_page(path, "adaptive.html", sections=sections, notes=notes, live=simulated)
 
 
 def _curves(policies: Mapping[str, Mapping[str, Any]]) -> Plot:

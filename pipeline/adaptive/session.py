@@ -3,20 +3,23 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationError
-from scipy.sparse import csr_array
+from pydantic import ValidationError
 
 from pipeline.adaptive.bank import Bank
-from pipeline.config.params import Settings, first_fault
-from pipeline.errors import UserError
+from pipeline.adaptive.mastery import Mastery, subject_mastery
+from pipeline.adaptive.rules import Rules
+from pipeline.compiled import Array
+from pipeline.config.params import first_fault
+from pipeline.errors import UserError, nearest
 from pipeline.files import write_json
 from pipeline.latent.belief import Belief
-from pipeline.latent.links import Curve
+from pipeline.latent.curves import moments, posterior
+from pipeline.latent.marginal import SCORING_GRID
 
-_Z90 = 1.645
+_LEAST_CHANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -27,23 +30,11 @@ class Ability:
     error: float
 
 
-@dataclass(frozen=True)
-class Mastery:
-    """The expected share of a subject's questions that the student would get right, with a 90% interval."""
-
-    subject: str
-    share: float
-    low: float
-    high: float
-    asked: int
-
-
-class _Saved(Settings):
-    version: Literal[1]
-    length: int | None = Field(ge=0)
-    precision: float | None = Field(gt=0, allow_inf_nan=False)
+class _Saved(Rules):
+    version: Literal[1, 2]
     questions: list[str] | None
     answers: list[tuple[str, bool | None]]
+    waiting: str | None = None
 
 
 class Session:
@@ -51,51 +42,57 @@ class Session:
 
     Args:
         bank: From `Bank.load("outputs/bank.npz")`.
-        length: Stop after this many answers.
-        precision: Stop once the standard error of ability is this small. It starts at 1.
         questions: Use only these ids. The default is the whole bank.
+        rules: `length`, `precision`, `cut`, `certainty`, `min_length`, `quotas` and `exposure`, as in `Rules`.
     """
 
-    def __init__(
-        self,
-        bank: Bank,
-        *,
-        length: int | None = None,
-        precision: float | None = None,
-        questions: Iterable[str | int] | None = None,
-    ) -> None:
-        if length is not None and not (isinstance(length, int) and length >= 0):
-            raise UserError(f"The length must be a whole number, 0 or more, not {length!r}.")
-        if precision is not None and not 0 < precision < np.inf:
-            raise UserError(f"The precision must be a standard error above 0, such as 0.35, not {precision!r}.")
-        self.bank, self.length, self.precision = bank, length, precision
+    def __init__(self, bank: Bank, *, questions: Iterable[str | int] | None = None, **rules: Any) -> None:
+        try:
+            self.rules = Rules(**rules)
+        except ValidationError as error:
+            raise UserError(first_fault(error, Rules)) from None
+        self.bank = bank
         self.answers: dict[str, bool | None] = {}
         """Each question so far, in order, with its result. A skipped one has None."""
-        self._belief = Belief(bank, 1)
+        self._belief, self._answered = Belief(bank.model, 1), np.full(len(bank), -1)
+        self._waiting: str | None = None
         self._only = None if questions is None else [str(question) for question in questions]
         self._open = np.full(len(bank), self._only is None)
         self._open[[self._place(question) for question in self._only or ()]] = True
+        self._open &= ~bank.withheld
+        self._quotas = [(self._members(subject, quota), quota) for subject, quota in self.rules.quotas.items()]
+        share, length = self.rules.exposure, self.rules.length or self.rules.min_length
+        if share and length > share * (size := int(np.sum(~bank.withheld))) + 1e-9 and share < 1:
+            raise UserError(f"Tests of {length} from {size} questions need an exposure of {min(length / size, 1):.2f}.")
 
     @property
     def answered(self) -> int:
-        return sum(result is not None for result in self.answers.values())
+        return int(np.sum(self._answered >= 0))
 
     @property
-    def stopped(self) -> Literal["length", "precision", "no questions left"] | None:
+    def stopped(self) -> Literal["length", "precision", "pass", "fail", "no questions left"] | None:
         """Why the test is over, or None while it goes on."""
-        if self.length is not None and self.answered >= self.length:
+        rules = self.rules
+        may_stop = self.answered >= rules.min_length and not any(quota >= 1 for _, _, quota in self._owed())
+        if may_stop and rules.cut is not None and self.answered:
+            chance = self.chance_above(rules.cut)
+            if max(chance, 1 - chance) >= rules.certainty:
+                return "pass" if chance > 0.5 else "fail"
+        if rules.length is not None and self.answered >= rules.length:
             return "length"
-        if self.precision is not None and self.ability().error <= self.precision:
+        if may_stop and rules.precision is not None and self.ability().error <= rules.precision:
             return "precision"
         return None if self._open.any() else "no questions left"
 
     def next_question(self) -> str | None:
-        """The id to ask, or None once stopped. Thinly answered questions come only after all the others."""
+        """The id to ask, or None once stopped. It stays the same until something is recorded."""
         if self.stopped:
             return None
-        trusted = self._open & ~self.bank.thin
-        places = np.flatnonzero(trusted if trusted.any() else self._open)
-        return str(self.bank.questions[places[self._belief.expected_gain(0, places, own=0).argmax()]])
+        if self._waiting is None:
+            owed = max(self._owed(), key=lambda each: each[0], default=None)
+            places = np.flatnonzero(self._open if owed is None else self._open & owed[1])
+            self._waiting = self._rationed(places, limit) if (limit := self.rules.exposure) else self._best(places)
+        return self._waiting
 
     def record(self, question: str | int, correct: bool | int | None) -> None:
         """Learn the result of any question in the bank. None skips it. Either way it is not asked again."""
@@ -106,50 +103,91 @@ class Session:
             raise UserError(f"A result is True, False or None for a skip, not {correct!r}.")
         if correct is not None:
             self._belief.absorb(np.zeros(1, int), np.array([place]), np.array([correct]))
+            self._answered[place] = correct
         self.answers[str(question)] = None if correct is None else bool(correct)
-        self._open[place] = False
+        self._open[place], self._waiting = False, None
 
     def ability(self) -> Ability:
-        return Ability(float(self._belief.mean[0, 0]), float(np.sqrt(self._belief.covariance[0, 0, 0])))
+        """The posterior's mean and standard deviation."""
+        return Ability(*(float(moment.round(9)) + 0.0 for moment in moments(self._posterior(), SCORING_GRID)))
+
+    def chance_above(self, cut: float) -> float:
+        """The chance that the student's ability is above `cut`."""
+        weights = self._posterior()
+        return float(1 - np.interp(cut, SCORING_GRID, np.cumsum(weights) - weights / 2))
 
     def mastery(self) -> list[Mastery]:
         """Every subject that has questions, the most asked first."""
-        bank, (question, subject) = self.bank, self.bank.members
-        sizes = np.bincount(subject, minlength=len(bank.subjects))
-        average = csr_array((1 / sizes[subject], (subject, question)), shape=(len(sizes), len(bank)))
-        # Each question's probit is split into a part that moves with its subject's mean, and a remainder.
-        direction = average @ bank.loadings
-        link = direction @ self._belief.covariance[0]
-        link /= np.sqrt(np.maximum(np.vecdot(link, direction), 1e-12))[:, None]
-        shared = np.vecdot(bank.loadings[question], link[subject])
-        probit, variance = self._belief.probit[0, question], self._belief.variance[0, question]
-        ends = (Curve.at(probit + z * shared, np.maximum(variance - shared**2, 0), bank.guess) for z in (-_Z90, _Z90))
-        curves = (Curve.at(probit, variance, bank.guess), *ends)
-        share, low, high = (np.bincount(subject, curve.chance / sizes[subject]) for curve in curves)
-        answered = [bank.places[each] for each, result in self.answers.items() if result is not None]
-        asked = np.bincount(subject[np.isin(question, answered)], minlength=len(sizes))
-        return [
-            Mastery(str(bank.subjects[at]), float(share[at]), float(low[at]), float(high[at]), int(asked[at]))
-            for at in np.argsort(-asked, kind="stable")
-            if sizes[at]
-        ]
+        places = np.flatnonzero(self._answered >= 0)
+        return subject_mastery(self.bank, places, self._answered[places])
 
     def save(self, path: str | Path) -> None:
-        """Write the limits and the answers so far as JSON."""
-        limits = {"length": self.length, "precision": self.precision, "questions": self._only}
-        write_json(Path(path), {"version": 1, **limits, "answers": list(self.answers.items())})
+        """Write the rules and the answers so far as JSON."""
+        state = {"questions": self._only, "answers": list(self.answers.items()), "waiting": self._waiting}
+        write_json(Path(path), {"version": 2, **self.rules.model_dump(), **state})
 
     @classmethod
-    def load(cls, path: str | Path, bank: Bank) -> Self:
-        """Resume a saved session. Its answers are replayed, so the bank may have been recalibrated since."""
+    def load(cls, path: str | Path, bank: Bank, **rules: Any) -> Self:
+        """Resume a saved session, with any `rules` changed. The bank may have been recalibrated since."""
         try:
             saved = _Saved.model_validate_json(Path(path).read_bytes())
         except ValidationError as error:
             raise UserError(f"{path} is not a session that this release can read: {first_fault(error)}") from None
-        session = cls(bank, length=saved.length, precision=saved.precision, questions=saved.questions)
+        session = cls(bank, questions=saved.questions, **saved.model_dump(include=set(Rules.model_fields)) | rules)
         for question, correct in saved.answers:
             session.record(question, correct)
+        if saved.waiting in bank.places and session._open[session._place(saved.waiting or "")]:
+            session._waiting = saved.waiting
         return session
+
+    def _posterior(self) -> Array:
+        places = np.flatnonzero(self._answered >= 0)
+        chance = self.bank.chance(places, SCORING_GRID)
+        likelihood = np.where(self._answered[places, None], chance, 1 - chance)
+        return posterior(np.log(np.maximum(likelihood, _LEAST_CHANCE)).sum(axis=0), SCORING_GRID)
+
+    def _owed(self) -> list[tuple[float, Array, float]]:
+        """How many questions each quota is behind by, its subject's questions, and the quota, if it can be served."""
+        answered, length = self._answered >= 0, self.rules.length
+        owed = []
+        for members, quota in self._quotas:
+            has = np.sum(answered & members)
+            behind = (quota if quota >= 1 else quota * (self.answered + 1)) - has
+            if behind > 1e-9 and (self._open & members).any():
+                # With a known length, what a share comes to in whole questions is served before any rounding up.
+                spare = quota < 1 and length is not None and has >= np.floor(quota * length + 1e-9)
+                owed.append((behind - spare, members, quota))
+        return owed
+
+    def _best(self, places: Array, weights: Array | None = None) -> str:
+        """The question that says most about the others. Thinly answered ones come only after all the rest."""
+        trusted = ~self.bank.thin[places] if not self.bank.thin[places].all() else np.ones(len(places), bool)
+        # Its own error counts for a little, which decides when no other is left.
+        gain = self._belief.expected_gain(0, places[trusted], own=1e-6, scored=np.flatnonzero(self._open))
+        return str(self.bank.questions[places[trusted][np.argmax(gain * (1 if weights is None else weights[trusted]))]])
+
+    def _rationed(self, places: Array, limit: float) -> str:
+        """Each question's gain is scaled by the root of what is left of its allowance, which spreads the use."""
+        with self.bank.usage.updating() as counts:
+            counts.tests += not self.answers or not counts.tests
+            asked = np.array([counts.asked.get(question, 0) for question in self.bank.questions[places].tolist()])
+            left = 1 - asked / (limit * counts.tests)
+            free = left > 1e-9
+            question = (
+                self._best(places[free], left[free] ** 0.5) if free.any() else self._best(places[asked == asked.min()])
+            )
+            counts.asked[question] = counts.asked.get(question, 0) + 1
+        return question
+
+    def _members(self, subject: str, quota: float) -> Array:
+        bank = self.bank
+        if subject not in bank.subjects:
+            hint = nearest(subject, bank.subjects.tolist()) if len(bank.subjects) else "It has no subjects."
+            raise UserError(f"The bank has no subject '{subject}'. {hint}")
+        members = np.isin(np.arange(len(bank)), bank.members[0, bank.subjects[bank.members[1]] == subject])
+        if (size := np.sum(members & self._open)) < (quota if quota >= 1 else quota * (self.rules.length or 1)):
+            raise UserError(f"The quota for '{subject}' cannot be met: it has {size} questions that may be asked.")
+        return members
 
     def _place(self, question: str | int) -> int:
         if str(question) not in self.bank.places:

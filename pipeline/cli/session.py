@@ -1,9 +1,11 @@
 """`session`: a live adaptive test in the terminal."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from pipeline.cli._options import Repeated
 from pipeline.errors import UserError
 
 if TYPE_CHECKING:
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 
 _LENGTH = 10
 _SUBJECTS_SHOWN = 15
+_NO_LIMITS = {"length": None, "precision": None}
 _REPLIES = {
     **dict.fromkeys(["y", "yes", "1"], True),
     **dict.fromkeys(["n", "no", "0"], False),
@@ -25,30 +28,45 @@ def main(
     save: Path | None = None,
     length: int | None = None,
     precision: float | None = None,
+    cut: float | None = None,
+    certainty: float | None = None,
+    min_length: int | None = None,
+    quota: Repeated = (),
+    exposure: float | None = None,
 ) -> None:
     """Test one student: it names each question, and you type whether the answer was right.
 
     Args:
-        config: A project that has been run and has a stage called `bank`, or a bank's .npz file.
+        config: A project with answers, a bank's .npz file, or a table of a, b and c.
         save: A file that keeps the session after every answer. If it exists, the session resumes from it.
-        length: Stop after this many answers. With neither limit, a new session stops after 10.
+        length: Stop after this many answers. With no length, precision or cut, a new session stops after 10.
         precision: Stop once the standard error of ability is this small, such as 0.35. It starts at 1.
+        cut: The ability that passes. Stop once it is clear on which side the student is.
+        certainty: How likely a pass or a fail must be to count as clear. The default is 0.95.
+        min_length: Precision and the cut stop nothing before this many answers.
+        quota: The least that a subject gets, as Algebra=3 questions or Algebra=0.25 of the test. It may be repeated.
+        exposure: The largest share of tests that may ask any one question. The counts are kept beside the bank.
     """
-    from pipeline.adaptive.bank import BANK, Bank
     from pipeline.adaptive.session import Session
-    from pipeline.planning.plan import Workspace
+    from pipeline.cli._banks import find_bank
 
-    if not config.exists():
-        raise UserError(f"{config} does not exist. Give a project's stages.yaml, or a bank's .npz file.")
-    bank = Bank.load(config if config.suffix == ".npz" else Workspace(config).outputs / BANK)
-    session = Session(bank, length=_LENGTH if length is None and precision is None else length, precision=precision)
+    stops: dict[str, Any] = {"length": length, "precision": precision, "cut": cut}
+    given = {"certainty": certainty, "min_length": min_length, "quotas": _quotas(quota) or None, "exposure": exposure}
+    rules: dict[str, Any] = {name: value for name, value in (stops | given).items() if value is not None}
+    bank, told = find_bank(config), bool(rules.keys() & stops.keys())
     if save and save.exists():
-        session = Session.load(save, bank)
-        if length is not None or precision is not None:
-            session.length, session.precision = length, precision
+        session = Session.load(save, bank, **(_NO_LIMITS if length or precision else {}) | rules)
         print(f"Resuming after {session.answered} answers.")
+    else:
+        session = Session(bank, **rules) if told else Session(bank, length=max(_LENGTH, min_length or 0), **rules)
     _ask(session, save)
     _show(session)
+
+
+def _quotas(written: Sequence[str]) -> dict[str, str]:
+    if bad := next((each for each in written if "=" not in each), None):
+        raise UserError(f"Write --quota as SUBJECT=NUMBER, such as Algebra=3, not '{bad}'.")
+    return {subject.strip(): size for subject, _, size in (each.rpartition("=") for each in written)}
 
 
 def _ask(session: "Session", save: Path | None) -> None:
@@ -85,6 +103,8 @@ def _show(session: "Session") -> None:
 
     ability = session.ability()
     print(f"Ability after {session.answered} answers: {ability.mean:+.2f}, standard error {ability.error:.2f}.")
+    if (cut := session.rules.cut) is not None:
+        print(f"The chance that it is above the cut of {cut:g}: {session.chance_above(cut):.0%}.")
     if subjects := session.mastery()[:_SUBJECTS_SHOWN]:
         print("Expected share of each subject's questions right, with a 90% interval:")
         show_table(plain_console(), [asdict(subject) for subject in subjects])

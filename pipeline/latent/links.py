@@ -9,6 +9,9 @@ from scipy.special import erfcx, expit, log_expit, log_ndtr, ndtr
 
 from pipeline.compiled import Array
 
+LOGIT_SCALE = 1.702
+"""Phi(x / LOGIT_SCALE) is within 0.01 of sigmoid(x)."""
+
 _SERIES_BELOW = -100.0
 _LEAST_CHANCE = 1e-4
 

@@ -21,5 +21,6 @@ stages:
     questions: 10
     policies: [default, most_informative, nearest_half, random]  # `network`, the challenge's winner, needs PyTorch
     targets: [hidden, askable]  # whether a policy may ask the questions that it is scored on
+    session: {{length: 10}}  # simulated live tests; also precision, cut, min_length, quotas and exposure
     export: default  # the policy in submission_model_task_4.py
 """

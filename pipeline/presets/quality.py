@@ -10,9 +10,11 @@ from pipeline.tables.headers import MissingColumns, read_header
 
 _HINTS = {
     "pairs": "pairs.csv  # experts' choices between `left` and `right` questions, to score the rankings",
-    "text": "questions.csv  # each question's wording, for Aidemy's readability signal",
-    "images": "images  # the same from images named by question id; needs chalkboost[ocr]",
+    "text": "questions.csv  # each question's wording, for the pages and Aidemy's readability signal",
+    "images": "images  # the same from images named by question id; needs the `ocr` extra",
 }
+_DIF = "# dif: gender  # compares each question across groups: gender, premium, group, or one of data.keys"
+_MISCONCEPTIONS = "  misconceptions: {kind: misconceptions, students: false}  # true names those who hold each\n"
 
 
 def render(request: InitRequest) -> str:
@@ -26,7 +28,7 @@ def render(request: InitRequest) -> str:
     else:
         found = survey(replace(request, test=None), half="3_4")
         top = f"{found.header}\nstages:\n{found.stages}"
-        last = "  misconceptions: {kind: misconceptions}\n" if "option" in found.columns else ""
+        last = f"    {_DIF}\n" + _MISCONCEPTIONS * ("option" in found.columns)
     lines = [
         "kind: quality",
         "ranking: default  # or aidemy, tal, sydney; all are listed beside it",

@@ -34,9 +34,9 @@ def read_aggregates(source: Source) -> Evidence:
         raise UserError(f"{source} has a header but no questions.")
     answers = _counts(cells, columns.ANSWERS)
     signals = {"answers": answers, "correct": _correct(cells, answers), **_confidence(cells)}
-    if cells.has(columns.DISCRIMINATION):
-        signals["discrimination"] = cells.numbers(columns.DISCRIMINATION)
-        cells.refuse(columns.DISCRIMINATION, signals["discrimination"].abs() > 1, "is not a correlation, from -1 to 1")
+    if cells.has(columns.CORRELATION):
+        signals["correlation"] = cells.numbers(columns.CORRELATION)
+        cells.refuse(columns.CORRELATION, signals["correlation"].abs() > 1, "is not a correlation, from -1 to 1")
     table = pl.DataFrame({"question": ids, **signals})
     headers = _matching(cells, _OPTION_COUNT)
     options = [option.upper() for option in headers]

@@ -11,7 +11,7 @@ CORRECT = ("n_correct", "num_correct", "correct_count", "correct_answers", "n_ri
 SHARE = ("p_correct", "accuracy", "share_correct", "proportion_correct", "percent_correct", "facility", "p_value")
 CONFIDENCE = ("mean_confidence", "average_confidence", "avg_confidence", "confidence")
 CONFIDENCE_ANSWERS = ("n_confidence", "n_conf", "confidence_count")
-DISCRIMINATION = ("discrimination", "point_biserial", "item_rest_correlation")
+CORRELATION = ("correlation", "discrimination", "point_biserial", "item_rest_correlation")
 TEXT = ("question_text", "text", "stem", "prompt", "body", "wording")
 
 

@@ -1,8 +1,8 @@
-"""The default ranking. It is fixed from test theory, and nothing in it is fitted to anyone's judgments.
+"""The default ranking. Its signals are from test theory and the challenge's winners, and no weight is fitted.
 
-A good diagnostic question is neither too easy nor too hard, separates strong students from weak ones, and has
-distractors that all draw somebody. The three count equally. Each is a posterior whose prior is fitted to the whole
-bank, so a thinly answered question lands near the middle with a wide interval.
+A good diagnostic question is neither too easy nor too hard, separates strong students from weak ones, has distractors
+that all draw somebody, and makes students unsure. The four count equally. Each is a posterior whose prior is fitted to
+the whole bank, so a thinly answered question lands near the middle with a wide interval.
 """
 
 from dataclasses import dataclass
@@ -30,16 +30,21 @@ class Assessment:
     worst: Array
 
 
-def assess(evidence: Evidence, miskeyed: Array) -> Assessment:
-    """Questions marked in `miskeyed` go last: until the key is checked, their results mean nothing."""
+def assess(evidence: Evidence, tier: Array) -> Assessment:
+    """Every question of a higher `tier` comes after all those of a lower one."""
     rng = np.random.default_rng(0)
-    signals = {"balance": _balance, "discrimination": _discrimination, "distractors": _distractors}
+    signals = {
+        "balance": _balance,
+        "discrimination": _discrimination,
+        "distractors": _distractors,
+        "confidence": _doubt,
+    }
     parts, scores = {}, np.zeros((_DRAWS, evidence.table.height))
     for name, draw in signals.items():
         if (draws := draw(evidence, rng)) is not None:
             parts[name] = draws.mean(axis=0)
             scores += (draws - draws.mean()) / (draws.std() or 1)
-    scores = scores / len(parts) - miskeyed * np.ptp(scores)
+    scores = scores / len(parts) - tier * (np.ptp(scores) + 1)
     score = scores.mean(axis=0)
     best, worst = np.quantile(ranks(scores), [0.05, 0.95], axis=0, method="nearest")
     ranking = Ranking(score, [*parts], [name for name in signals if name not in parts])
@@ -69,18 +74,35 @@ def _balance(evidence: Evidence, rng: Generator) -> Array:
 
 def _discrimination(evidence: Evidence, rng: Generator) -> Array | None:
     """The correlation of being right with ability, shrunk on Fisher's scale."""
-    correlation = evidence.column("discrimination")
+    correlation = evidence.column("correlation")
     if correlation is None:
         return None
     weight = np.where(np.isnan(correlation), 0, np.maximum(evidence.answers - 3, 0))
     if not weight.any():
         return None
     value = np.arctanh(np.clip(np.nan_to_num(correlation), -0.99, 0.99))
+    return np.asarray(np.tanh(_shrunk(value, weight, rng)))
+
+
+def _doubt(evidence: Evidence, rng: Generator) -> Array | None:
+    """Minus the mean confidence, in units of how much single answers differ."""
+    mean, count = evidence.column("confidence"), evidence.column("confidence_answers")
+    if mean is None:
+        return None
+    weight = np.where(np.isnan(mean), 0, evidence.answers if count is None else count)
+    if not weight.any():
+        return None
+    # Scales of confidence vary, and totals do not give its spread. Ratings differ by about a third of their top.
+    return -_shrunk(np.nan_to_num(mean) / (np.nanmax(abs(mean)) / 3 or 1), weight, rng)
+
+
+def _shrunk(value: Array, weight: Array, rng: Generator) -> Array:
+    """Posterior draws of means that were measured with precision `weight`, under a normal prior fitted to them all."""
     centre = np.average(value, weights=weight)
     excess = (weight @ (value - centre) ** 2 - np.count_nonzero(weight)) / weight.sum()
     prior = 1 / max(excess, _LEAST_SPREAD**2)
     mean, spread = (weight * value + prior * centre) / (weight + prior), (weight + prior) ** -0.5
-    return np.asarray(np.tanh(rng.normal(mean, spread, (_DRAWS, len(value)))))
+    return rng.normal(mean, spread, (_DRAWS, len(value)))
 
 
 def _distractors(evidence: Evidence, rng: Generator) -> Array | None:

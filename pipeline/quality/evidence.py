@@ -1,5 +1,6 @@
 """What is known of each question, from raw answers. aggregates.py fills the same shape from a table of totals."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,9 +10,8 @@ import polars as pl
 from scipy.special import entr
 
 from pipeline.compiled import Array
-from pipeline.data.log import Log
+from pipeline.data.catalog import Catalog
 from pipeline.latent.choices import learn_keys
-from pipeline.quality.responses import tally, with_ability
 
 BANDS = 10
 
@@ -22,7 +22,9 @@ class Evidence:
 
     Attributes:
         table: `question`, `answers` and `correct`, and where the data gives them `confidence`, `confidence_answers`,
-            `discrimination`, `surprise`, `group_entropy`, `quiz_entropy` and `text`.
+            `correlation`, `surprise`, `group_entropy`, `quiz_entropy`, `wording` and `text`.
+            Raw answers also give each curve's
+            parameters, and `correlation_a_slope`, the correlation that one unit of discrimination would bring.
         options: The options' ids. There are none if the data does not record which was chosen.
         chosen: Question x option counts.
         key: Each question's correct option, or -1.
@@ -82,29 +84,30 @@ def binary_entropy(share: Array) -> Array:
     return np.asarray(entr(share) + entr(1 - share))
 
 
-def from_log(log: Log) -> Evidence:
-    rows, ids = with_ability(log), log.catalog.ids["question"]
+def from_answers(rows: pl.DataFrame, catalog: Catalog, measured: Mapping[str, Array]) -> Evidence:
+    """`rows` are first attempts with an `ability` from the student's other answers. `measured` adds columns."""
+    ids = catalog.ids["question"]
     question, correct, student = (rows[name].to_numpy() for name in ("question", "correct", "student"))
-    answers = np.bincount(question, minlength=len(ids))
-
-    def mean(values: Array) -> Array:
-        return np.asarray(np.bincount(question, values, len(ids)) / np.where(answers, answers, np.nan))
-
     accuracy = np.bincount(student, correct)[student] / np.bincount(student)[student]
-    ability = rows["ability"].to_numpy()
     signals = {
-        "surprise": mean(abs(correct - accuracy)),
-        "discrimination": _correlation(mean(ability), mean(ability**2), mean(correct), mean(ability * correct)),
+        "surprise": _weighted_mean(question, abs(correct - accuracy), np.ones(len(question)), len(ids)),
         **{f"{by}_entropy": _entropy_within(rows, by, len(ids)) for by in ("group", "quiz") if by in rows.columns},
         **(_confidence(rows, len(ids)) if "confidence" in rows.columns else {}),
     }
-    counts = {"answers": answers, "correct": np.bincount(question, correct, len(ids)).astype(int)}
-    return _with_options(pl.DataFrame({"question": ids, **counts, **signals}).fill_nan(None), rows, log)
+    counts = {"answers": tally((len(ids),), question), "correct": np.bincount(question, correct, len(ids)).astype(int)}
+    wording = {} if catalog.question_text is None else {"wording": catalog.question_text}
+    table = pl.DataFrame({"question": ids, **counts, **measured, **signals, **wording})
+    return _with_options(table.fill_nan(None), rows, catalog)
 
 
-def _correlation(ability: Array, square: Array, share: Array, product: Array) -> Array:
-    spread = (square - ability**2) * share * (1 - share)
-    return np.asarray((product - ability * share) / np.sqrt(np.where(spread > 1e-9, spread, np.nan)))
+def tally(shape: tuple[int, ...], *codes: Array) -> Array:
+    """How many rows have each combination of codes."""
+    return np.bincount(np.ravel_multi_index(codes, shape), minlength=int(np.prod(shape))).reshape(shape)
+
+
+def band_of(ability: Array) -> Array:
+    """Each answer's tenth of ability, weakest first."""
+    return np.searchsorted(np.quantile(ability, np.arange(1, BANDS) / BANDS), ability)
 
 
 def _weighted_mean(question: Array, values: Array, weights: Array, size: int) -> Array:
@@ -125,13 +128,13 @@ def _confidence(rows: pl.DataFrame, size: int) -> dict[str, Array]:
     return {"confidence": mean, "confidence_answers": np.bincount(question, minlength=size)}
 
 
-def _with_options(table: pl.DataFrame, rows: pl.DataFrame, log: Log) -> Evidence:
+def _with_options(table: pl.DataFrame, rows: pl.DataFrame, catalog: Catalog) -> Evidence:
     if "option" not in rows.columns or rows["option"].null_count() == rows.height:
         none = np.zeros((table.height, 0, 0), int)
         return Evidence(table, np.array([], str), none.sum(axis=2), np.full(table.height, -1), none, np.zeros(0))
-    options = np.array(log.catalog.ids["option"].to_list(), str)
-    question, option, ability = (part.to_numpy() for part in rows["question", "option", "ability"].drop_nulls())
-    band = np.searchsorted(np.quantile(ability, np.arange(1, BANDS) / BANDS), ability)
+    options = np.array(catalog.ids["option"].to_list(), str)
+    banded = rows["question", "option", "ability"].with_columns(band=band_of(rows["ability"].to_numpy()))
+    question, option, ability, band = (part.to_numpy() for part in banded.drop_nulls())
     by_band = tally((table.height, len(options), BANDS), question, option, band)
     centres = np.nan_to_num(_weighted_mean(band, ability, np.ones(len(band)), BANDS))
     return Evidence(table, options, by_band.sum(axis=2), learn_keys(rows, table.height), by_band, centres)

@@ -13,17 +13,22 @@ from pipeline.pages.html import write_page
 _NAMES_SHOWN = 3
 
 
-def named(found: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
-    """`subjects` lists each question's most specific ones."""
+def named(found: pl.DataFrame, catalog: Catalog, wording: pl.DataFrame | None = None) -> pl.DataFrame:
+    """`subjects` lists each question's most specific ones. `text` is its `wording`, or else the catalog's, if any."""
+    if wording is None and catalog.question_text is not None:
+        wording = pl.DataFrame({"question": catalog.ids["question"], "wording": catalog.question_text})
     own = listed(catalog)[catalog.question_tags[found["question"].to_numpy()]]
     specific = (own * (own @ lineage(catalog) == 1)).tocsr()
     specific.eliminate_zeros()
     lists = np.split(specific.indices, specific.indptr[1:])[:-1]
-    return found.with_columns(
+    table = found.with_columns(
         question=catalog.ids["question"].gather(found["question"]),
         option=catalog.ids["option"].gather(found["option"]),
         subjects=pl.Series([catalog.subject_names.gather(each).to_list() for each in lists], dtype=pl.List(pl.String)),
     )
+    if wording is None:
+        return table
+    return table.join(wording.select("question", text="wording"), "question", "left", maintain_order="left")
 
 
 def overview(table: pl.DataFrame) -> list[dict[str, Any]]:
@@ -47,6 +52,10 @@ def flat(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.col("subjects").list.join("; "))
 
 
-def write_report(path: Path, table: pl.DataFrame) -> None:
-    members = [part.drop("cluster").to_dicts() for part in flat(table).partition_by("cluster")]
-    write_page(path, "misconceptions.html", clusters=list(zip(overview(table), members, strict=False)))
+def write_report(path: Path, table: pl.DataFrame, holders: pl.DataFrame | None) -> None:
+    """Students are named only if `holders` is given."""
+    clusters = []
+    for about, part in zip(overview(table), flat(table).partition_by("cluster"), strict=True):
+        students = None if holders is None else holders.filter(cluster=about["cluster"])["student"].to_list()
+        clusters.append((about, part.drop("cluster").to_dicts(), students))
+    write_page(path, "misconceptions.html", clusters=clusters)

@@ -15,9 +15,12 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from pipeline.compiled import Array, in_threads
+from pipeline.data.attempts import first_attempts
 from pipeline.data.log import Log
+from pipeline.latent.items import ItemSettings, abilities, fit_items
 from pipeline.quality.clusters import NEVER, cluster
-from pipeline.quality.responses import tally, with_ability
+from pipeline.quality.evidence import tally
+from pipeline.quality.holders import find_holders
 from pipeline.quality.topics import topics_of
 
 # The variance, in log odds, of students' leaning to a misconception that the search is tuned to.
@@ -30,10 +33,14 @@ _SCHEMA = dict.fromkeys(["cluster", "question", "option", "picks"], pl.Int64) | 
 
 def find_misconceptions(
     log: Log, seed: int = 0, progress: Callable[[int, int], None] = lambda *_: None
-) -> pl.DataFrame:
-    """A row for each clustered option: `cluster` (1 is the strongest), `question`, `option`, `picks` and `support`."""
-    wrong = with_ability(log).filter(pl.col("correct") == 0).drop_nulls("option").sort("question", "student")
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The clustered options, and the students who hold each cluster.
+
+    An option's row has `cluster` (1 is the strongest), `question`, `option`, `picks` and `support`.
+    """
+    wrong = _with_ability(log).filter(pl.col("correct") == 0).drop_nulls("option").sort("question", "student")
     found: list[list[_Member]] = []
+    chances = np.empty((0, 0))
     if wrong.height:
         student, question, option = (wrong[name].to_numpy().astype(int) for name in ("student", "question", "option"))
         picks = tally((log.catalog.size("question"), log.catalog.size("option")), question, option)
@@ -53,7 +60,19 @@ def find_misconceptions(
         found = [members for clusters in in_threads(search, zip(parts, randoms, strict=True)) for members in clusters]
     found.sort(key=lambda members: -sum(member[-1] for member in members))
     table = [(number, *member) for number, members in enumerate(found, 1) for member in members]
-    return pl.DataFrame(table, _SCHEMA, orient="row").sort("cluster", -pl.col("support"), "question")
+    options = pl.DataFrame(table, _SCHEMA, orient="row").sort("cluster", -pl.col("support"), "question")
+    return options, find_holders(options, wrong, chances)
+
+
+def _with_ability(log: Log) -> pl.DataFrame:
+    """First attempts, with a standardised `ability` that comes from the student's *other* answers."""
+    rows = first_attempts(log.answers)
+    student, question, correct = (rows[name].to_numpy() for name in ("student", "question", "correct"))
+    items = fit_items(student, question, correct, log.catalog.size("question"), ItemSettings())
+    ability = abilities(items, student, question, correct).logit - items.easiness[question]
+    # A student with one answer has no others. Taking the answer back out would leave only rounding error.
+    ability[np.bincount(student)[student] == 1] = 0
+    return rows.with_columns(ability=(ability - ability.mean()) / max(ability.std(), 0.1))
 
 
 def _expected(student: Array, question: Array, option: Array, ability: Array, picks: Array) -> Array:

@@ -17,14 +17,31 @@ _LONGEST_SIDE = 960
 _MOST_PIXELS = 50_000_000
 
 
-def text_lengths(source: Source) -> pl.DataFrame:
-    """`question` and `text`, from the first filled row of each question. White space is not counted."""
+def read_wording(source: Source) -> pl.DataFrame:
+    """`question` and `wording`, from the first filled row of each question."""
     expected = [columns.QUESTION, columns.TEXT]
     names = read_header(source, expected).names
     cells = Cells(read_table(source, expected, only=[find_column(names, each) or "" for each in expected]), source)
-    length = as_text(cells.column(columns.TEXT)).str.normalize("NFC").str.count_matches(r"\S").replace(0, None)
-    table = pl.DataFrame({"question": cells.ids(columns.QUESTION), "text": length.cast(pl.Float64)})
+    wording = as_text(cells.column(columns.TEXT)).str.strip_chars().replace("", None)
+    table = pl.DataFrame({"question": cells.ids(columns.QUESTION), "wording": wording})
     return table.drop_nulls().unique("question", keep="first", maintain_order=True)
+
+
+def with_lengths(table: pl.DataFrame) -> pl.DataFrame:
+    """Add `text`, the characters in the `wording`. White space is not counted."""
+    length = pl.col("wording").str.normalize("NFC").str.count_matches(r"\S")
+    return table.with_columns(text=length.replace(0, None).cast(pl.Float64))
+
+
+def with_text(table: pl.DataFrame, given: pl.DataFrame | None) -> pl.DataFrame:
+    """The questions' table with the `given` text and wording, or else with the length of its own wording."""
+    if given is None:
+        return with_lengths(table) if "wording" in table else table
+    table = table.drop(given.drop("question").columns, strict=False)
+    table = table.join(given, "question", "left", maintain_order="left")
+    if table["text"].null_count() == table.height:
+        raise UserError("None of the questions in `text` or `images` is in the data. Check that their ids match.")
+    return table
 
 
 def text_shares(images: Iterable[Source], threads: int) -> Iterator[float]:

@@ -12,8 +12,13 @@ from pipeline.errors import UserError
 from pipeline.quality.default import Assessment, assess
 from pipeline.quality.evidence import Evidence
 from pipeline.quality.experts import Pairs
-from pipeline.quality.flags import Flags, find_flags
+from pipeline.quality.flags import Flags
 from pipeline.quality.winners import Ranking, aidemy, ranks, sydney, tal
+
+_SIGNALS = (
+    "correlation", "mean_credit", "surprise", "group_entropy", "quiz_entropy", "confidence", "confidence_answers",
+    "text",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Results:
     chosen: str
 
     @classmethod
-    def of(cls, evidence: Evidence, chosen: str = "default", few_answers: int = 30) -> Self:
-        flags = find_flags(evidence, few_answers)
-        assessment = assess(evidence, flags.likely_key >= 0)
+    def of(cls, flags: Flags, chosen: str = "default") -> Self:
+        evidence = flags.evidence
+        assessment = assess(evidence, 2 * flags.withheld + flags.weak)
         rankings = {"default": assessment.ranking} | {rule.__name__: rule(evidence) for rule in (aidemy, tal, sydney)}
         if rankings[chosen].score is None:
             needs = ", ".join(rankings[chosen].missing)
@@ -43,23 +48,17 @@ class Results:
 
     def table(self) -> pl.DataFrame:
         """A row for each question, in the order of their ids."""
-        evidence, assessment, found = self.evidence, self.assessment, self.ranks
-        raw = evidence.table.drop("question", "answers", "correct").rename(
-            {"discrimination": "correlation"}, strict=False
-        )
-        flags = ["; ".join(each) or None for each in self.flags.describe(evidence.options)]
+        evidence, assessment, found, verdicts = self.evidence, self.assessment, self.ranks, self.flags.verdicts()
         return pl.DataFrame({
             "QuestionId": evidence.table["question"],
             "ranking": found[self.chosen],
             "score": self.rankings[self.chosen].score,
-            "answers": evidence.answers,
-            "p_correct": evidence.correct / np.where(evidence.answers, evidence.answers, np.nan),
-            "flags": pl.Series(flags, dtype=pl.String),
+            **verdicts.drop("question").to_dict(),
             "default_rank_best": assessment.best,
             "default_rank_worst": assessment.worst,
-            **assessment.parts,
+            **{name: part for name, part in assessment.parts.items() if name in ("balance", "distractors")},
             **{f"{name}_rank": places for name, places in found.items()},
-            **raw.to_dict(),
+            **{name: evidence.table[name] for name in _SIGNALS if name in evidence.table.columns},
         }).fill_nan(None)  # fmt: skip
 
     def scores(self, pairs: Pairs | None) -> dict[str, Any]:
@@ -76,7 +75,6 @@ class Results:
         return summary | {"pairs": pairs.sides.shape[1], "pairs_left_out": pairs.left_out, "chance": chance}
 
     def notes(self, scores: dict[str, Any]) -> Iterator[str]:
-        evidence, flags = self.evidence, self.flags
         if chance := scores.get("chance"):
             yield (
                 f"The score is the best agreement with any expert. On these {scores['pairs']} pairs a random ranking "
@@ -88,13 +86,21 @@ class Results:
             if ranking.missing:
                 outcome = "is not made" if ranking.score is None else "leaves them out"
                 yield f"Signals missing for {name}: {', '.join(ranking.missing)}. The ranking {outcome}."
-        keys = (
-            f"{np.sum(flags.likely_key >= 0):,}"
-            if evidence.by_band.size
-            else "not checked without each answer's option"
+
+    def flag_counts(self) -> str:
+        evidence, flags = self.evidence, self.flags
+        correlated = evidence.column("correlation") is not None
+        counts = {
+            "Likely wrong key": (flags.likely_key >= 0, evidence.by_band.size, "each answer's option"),
+            "Reversed": (flags.reversed, correlated, "correlations"),
+            "Weak": (flags.weak, correlated, "correlations"),
+            "Dead distractor": (flags.dead.any(axis=1), evidence.chosen.size, "options"),
+            "Too few answers": (flags.thin, True, ""),
+        }
+        return " ".join(
+            f"{name}: {raised.sum():,}." if checked else f"{name}: not checked without {need}."
+            for name, (raised, checked, need) in counts.items()
         )
-        dead = f"{flags.dead.any(axis=1).sum():,}" if evidence.chosen.size else "not checked without options"
-        yield f"Likely wrong key: {keys}. Dead distractor: {dead}. Too few answers: {flags.thin.sum():,}."
 
 
 def score_rows(scores: dict[str, Any]) -> list[dict[str, object]]:

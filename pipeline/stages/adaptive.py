@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from pipeline.adaptive.rules import Rules
 from pipeline.config.params import ByName, Settings, first_fault
 from pipeline.config.project import Project, Stage
 from pipeline.engine.task import Context, Task, entry
@@ -12,8 +13,11 @@ from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 from pipeline.stages._downloads import given_or_official
 from pipeline.stages._files import Handover, hand_over, received
+from pipeline.stages._items import analysed, few_answers, items_task
+from pipeline.stages.bank import bank_of
 
 _OFFICIAL = "test_data/test_public_task_4_more_splits.csv"
+_LONGEST_SIMULATED = 50
 _EXAM, _TRAINING, _LEARNED = "exam.npz", "training.npz", "learned.npz"
 
 
@@ -35,6 +39,11 @@ class Params(Settings):
     """Seeds the drawn masks and the held-out students."""
     export: str = "default"
     """The policy that goes into submission_model_task_4.py."""
+    session: Rules = Rules()
+    """The rules of the live tests that are simulated for the page. With no `length`, it is `questions`, or 50 if
+    `precision` or `cut` is set."""
+    simulated: int = Field(300, ge=1, le=100_000)
+    """How many of those tests."""
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:
@@ -48,9 +57,11 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     bank = _bank_stage(stage, project)
     source = given_or_official(stage, project, "test", _OFFICIAL)
     given = hand_over({"test": source}) if source else Handover()
-    exam = f"{name}/exam"
-    drawing = {"bank": bank.params.model_dump(), "masks": params.masks, "seed": params.seed, **given.params}
-    tasks = [Task(exam, entry(prepare), drawing, inputs={"data": "data", "bank": bank.name}, files=given.files)]
+    exam, items, live = f"{name}/exam", items_task(bank, project), _live_task(stage, bank.name)
+    drawing = {"items": items.params, "few_answers": few_answers(bank, project), "masks": params.masks}
+    drawing |= {"seed": params.seed, **given.params}
+    inputs, files = {"data": "data", "bank": bank.name}, {**given.files, **items.files}
+    tasks = [Task(exam, entry(prepare), drawing, inputs, files), live]
     scored = {}
     for policy in sorted({*params.policies, params.export}):
         trained = f"{name}/{policy}"
@@ -65,7 +76,16 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     tasks.append(Task(f"{name}/export", entry(export), {"policy": params.export}, inputs, publish={file: file}))
     shown = {"rules": params.targets, "policies": sorted(params.policies)}
     publish = {"adaptive.json": f"{name}.json", "adaptive.html": f"{name}.html"}
-    return [*tasks, Task(name, entry(report), shown, {"exam": exam, **scored}, publish=publish)]
+    return [*tasks, Task(name, entry(report), shown, {"exam": exam, "live": live.name, **scored}, publish=publish)]
+
+
+def _live_task(stage: Stage[Params], bank: str) -> Task:
+    params, rules = stage.params, stage.params.session.model_dump()
+    if rules["length"] is None:
+        usual = params.questions if rules["precision"] is None and rules["cut"] is None else _LONGEST_SIMULATED
+        rules["length"] = max(usual, rules["min_length"])
+    settings = {"rules": rules, "tests": params.simulated, "seed": params.seed}
+    return Task(f"{stage.name}/sessions", entry(simulate), settings, {"bank": bank})
 
 
 def _bank_stage(stage: Stage[Params], project: Project) -> Stage[Any]:
@@ -91,11 +111,12 @@ def _settings(stage: Stage[Params], policy: str) -> dict[str, Any]:
 
 def prepare(context: Context) -> None:
     """Write the exam, and the answers and bank of everyone who is not in it."""
+    import numpy as np
     import polars as pl
 
     from pipeline.adaptive.bank import BANK, Bank, save_arrays
-    from pipeline.adaptive.building import as_answers, build_bank
     from pipeline.adaptive.exams import hold_out, read_exam
+    from pipeline.adaptive.policy import Answers
     from pipeline.data.attempts import first_attempts
     from pipeline.data.log import load_log
     from pipeline.data.rows import RowReader
@@ -109,14 +130,17 @@ def prepare(context: Context) -> None:
     others = rows.filter(~pl.col("student").is_in(tested.tolist()))
     if others.is_empty():
         raise UserError("Every student in the log is also a test student, so nobody is left to calibrate on.")
-    training, left_out = as_answers(others), rows["student"].n_unique() - others["student"].n_unique()
+    training, left_out = Answers.of(others), rows["student"].n_unique() - others["student"].n_unique()
     bank = Bank.load(context.inputs["bank"] / BANK)
-    (build_bank(training, log.catalog, **context.params["bank"]) if left_out else bank).save(context.out / BANK)
+    if left_out:
+        analysis = analysed(others, log.catalog, context.params["items"], context.files)
+        bank = bank_of(analysis, log.catalog, context.params["few_answers"], context.files)
+    bank.save(context.out / BANK)
     save_arrays(vars(training), context.out / _TRAINING)
     exam.save(context.out / _EXAM)
     counts = {"students": exam.students, "masks": len(exam.masks), "masks_drawn": exam.drawn}
     counts |= {"training_answers": others.height}
-    unseen = int((exam.answers.question >= len(bank)).sum())
+    unseen = int((~np.isin(exam.questions, bank.questions))[exam.answers.question].sum())
     write_json(context.out / "about.json", counts | {"left_out": left_out, "answers_to_unseen_questions": unseen})
 
 
@@ -143,6 +167,21 @@ def score(context: Context) -> None:
     write_json(context.out / "result.json", curves | {"margin": result.margin})
 
 
+def simulate(context: Context) -> None:
+    """Under the rules as given and, if they limit exposure, without that limit too."""
+    from pipeline.adaptive.bank import BANK, Bank
+    from pipeline.adaptive.report import live_rows
+    from pipeline.adaptive.simulation import simulate_tests
+
+    params, bank = context.params, Bank.load(context.inputs["bank"] / BANK)
+    found = []
+    for limit in dict.fromkeys([params["rules"]["exposure"], None]):
+        rules = Rules.model_construct(**params["rules"] | {"exposure": limit})
+        found.append({"rules": rules.model_dump(), **simulate_tests(bank, rules, params["tests"], params["seed"])})
+    write_json(context.out / "sessions.json", found)
+    context.summarise(f"Live tests of {params['tests']:,} simulated students", live_rows(found))
+
+
 def export(context: Context) -> None:
     from pipeline.adaptive.bank import BANK, Bank, load_arrays
     from pipeline.adaptive.submission import SUBMISSION, write_submission
@@ -159,8 +198,9 @@ def report(context: Context) -> None:
         rule: {name: read_json(context.inputs[f"{rule} {name}"] / "result.json") for name in params["policies"]}
         for rule in params["rules"]
     }
-    write_json(context.out / "adaptive.json", about | {"targets": results})
+    live = read_json(context.inputs["live"] / "sessions.json")
+    write_json(context.out / "adaptive.json", about | {"targets": results, "sessions": live})
     published = published_note(about["training_answers"]) if "askable" in results and not about["masks_drawn"] else None
-    write_report(context.out / "adaptive.html", results, notes_on(about), published)
+    write_report(context.out / "adaptive.html", results, live, notes_on(about), published)
     notes = [*notes_on(about), *([published] if published else [])]
     context.summarise("Adaptive testing: accuracy on the targets", rows_of(results), notes)

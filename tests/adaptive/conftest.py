@@ -29,7 +29,7 @@ def school():
 
 @pytest.fixture(scope="session")
 def project(school, cli, tmp_path_factory):
-    """The preset, run unedited: 300 students train, and 100 are tested under two masks."""
+    """The preset, with a limit on exposure: 300 students train, and 100 are tested under two masks."""
     folder = tmp_path_factory.mktemp("adaptive")
     answers, rng = school["answers"], np.random.default_rng(1)
     answers.filter(pl.col("UserId") < 300).write_csv(folder / "train.csv")
@@ -37,9 +37,13 @@ def project(school, cli, tmp_path_factory):
     masks = {f"IsTarget_{mask}": (rng.random(test.height) < 0.2).astype(int) for mask in range(2)}
     test.with_columns(**masks).write_csv(folder / "test.csv")
     given = "--answers", folder / "train.csv", "--test", folder / "test.csv"
-    for command in (("init", folder, "--preset", "adaptive", *given), ("run", folder / "stages.yaml")):
-        code, output = cli(*command)
-        assert code == 0, output
+    assert cli("init", folder, "--preset", "adaptive", *given)[0] == 0
+    config = folder / "stages.yaml"
+    config.write_text(
+        config.read_text().replace("session: {length: 10}", "simulated: 40\n    session: {exposure: 0.3}")
+    )
+    code, output = cli("run", config)
+    assert code == 0, output
     return folder
 
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -9,6 +7,7 @@ from pipeline.adaptive.bank import Bank, load_arrays
 from pipeline.errors import UserError
 from pipeline.latent import topics
 from pipeline.latent.belief import Belief
+from pipeline.latent.factors import Sites
 from pipeline.latent.links import Curve, match_moments
 
 GRID = np.linspace(-8, 8, 4001)
@@ -29,30 +28,49 @@ def test_one_answer_matches_quadrature(mean, variance, correct):
 
 
 def test_calibration_recovers_the_questions(bank, school):
-    assert np.corrcoef(bank.easiness[:59], school["easiness"][:59])[0, 1] > 0.95
-    assert np.corrcoef(bank.loadings[:59, 0], school["slope"][:59])[0, 1] > 0.7
-    shared = bank.loadings[:59, 1:] @ bank.loadings[:59, 1:].T
+    assert np.corrcoef(bank.model.easiness[:59], school["easiness"][:59])[0, 1] > 0.95
+    assert np.corrcoef(bank.model.loadings[:59, 0], school["slope"][:59])[0, 1] > 0.7
+    shared = bank.model.loadings[:59, 1:] @ bank.model.loadings[:59, 1:].T
     same = np.arange(59)[:, None] % 3 == np.arange(59) % 3
     assert shared[same].mean() > 0.1 > 0 > shared[~same].mean()
 
 
 def test_running_tables_match_the_gaussian(bank):
-    belief, rng = Belief(bank, 3), np.random.default_rng(0)
+    belief, rng = Belief(bank.model, 3), np.random.default_rng(0)
     for question in range(20):
         students = np.arange(question % 3 + 1)
         belief.absorb(students, np.full(len(students), question), rng.integers(0, 2, len(students)))
-    np.testing.assert_allclose(belief.probit, bank.easiness + belief.mean @ bank.loadings.T, atol=1e-4)
-    variance = np.einsum("qd,sde,qe->sq", bank.loadings, belief.covariance, bank.loadings)
+    np.testing.assert_allclose(belief.probit, bank.model.easiness + belief.mean @ bank.model.loadings.T, atol=1e-4)
+    variance = np.einsum("qd,sde,qe->sq", bank.model.loadings, belief.covariance, bank.model.loadings)
     np.testing.assert_allclose(belief.variance, variance, atol=1e-4)
-    assert (belief.likely_right() == (belief.curve().chance > 0.5)).all()
+
+
+def test_settled_sites_match_importance_sampling(bank):
+    model, rng = bank.model, np.random.default_rng(0)
+    asked, signs = np.arange(12), np.where(rng.random(12) < 0.6, 1, -1)
+    draws = rng.normal(size=(100_000, model.loadings.shape[1]))
+    chance = Curve.at(model.easiness[asked] + draws @ model.loadings[asked].T, 0, model.guess[asked]).chance
+    exact = np.average(draws, axis=0, weights=np.where(signs > 0, chance, 1 - chance).prod(axis=1))
+    np.testing.assert_allclose(Sites(asked[None], signs[None]).settle(model, 20)[0], exact, atol=0.06)
+
+
+def test_topics_average_out_to_each_questions_own_curve(bank):
+    model, ability = bank.model, np.array([-1.5, 0.0, 1.0])
+    probit, variance = (
+        model.easiness[:, None] + model.loadings[:, :1] * ability,
+        (model.loadings[:, 1:] ** 2).sum(axis=1),
+    )
+    assert variance.mean() > 0.05
+    averaged = Curve.at(probit, variance[:, None], model.guess[:, None]).chance
+    np.testing.assert_allclose(averaged, bank.chance(np.arange(len(bank)), ability), atol=0.011)
 
 
 def test_expected_gain_tracks_the_gain_from_trying_both_answers(bank):
-    questions, start = np.arange(40), Belief(bank, 1)
+    questions, start = np.arange(40), Belief(bank.model, 1)
     before, gains = start.curve(0, questions).chance, np.zeros(40)
     for question in questions:
         for correct, chance in ((1, before[question]), (0, 1 - before[question])):
-            belief = Belief(bank, 1)
+            belief = Belief(bank.model, 1)
             belief.absorb(FIRST, np.array([question]), np.array([correct]))
             gains[question] += chance * np.delete((belief.curve(0, questions).chance - before) ** 2, question).sum()
     assert np.corrcoef(start.expected_gain(0, questions, own=0), gains)[0, 1] > 0.97
@@ -68,17 +86,17 @@ def test_sampled_landmarks_still_find_the_quizzes(monkeypatch):
 
 def test_unknown_questions_are_average_and_thin(bank):
     chosen = bank.select(["7", "new"])
-    assert chosen.easiness.tolist() == [bank.easiness[7], bank.easiness.mean()]
+    assert chosen.difficulty.tolist() == [bank.difficulty[7], np.median(bank.difficulty)]
     assert chosen.thin.tolist() == [False, True]
     assert chosen.members[0].tolist() == [0]
 
 
 def test_a_bank_file_round_trips_and_bad_ones_are_named(bank, tmp_path):
     path = tmp_path / "bank.npz"
-    replace(bank, guess=0.25).save(path)
-    assert Bank.load(path).guess == 0.25
-    np.savez(path, **load_arrays(path), version=2)
-    with pytest.raises(UserError, match="format 2"):
+    bank.save(path)
+    np.testing.assert_equal(Bank.load(path).arrays(), bank.arrays())
+    np.savez(path, **load_arrays(path), version=3)
+    with pytest.raises(UserError, match="format 3"):
         Bank.load(path)
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(UserError, match="damaged"):

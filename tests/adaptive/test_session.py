@@ -28,7 +28,7 @@ def test_answers_become_a_bank_that_picks_questions_and_flags_thin_ones(project,
 
 def test_right_answers_bring_harder_questions(bank):
     strong, weak = (play(Session(bank, length=8), lambda question, right=right: right) for right in (True, False))
-    easiness = [bank.select(list(session.answers)).easiness.mean() for session in (strong, weak)]
+    easiness = [bank.select(list(session.answers)).model.easiness.mean() for session in (strong, weak)]
     assert easiness[0] < easiness[1]
     assert strong.ability().mean > 1 and weak.ability().mean < -1
     assert (strong.stopped, strong.answered) == ("length", 8)
@@ -38,8 +38,8 @@ def test_intervals_cover_simulated_students(bank):
     rng, abilities, subjects = np.random.default_rng(0), [], []
     first = bank.members[0, bank.members[1] == 0]
     for _ in range(150):
-        student = rng.normal(size=bank.loadings.shape[1])
-        chance = bank.guess + (1 - bank.guess) * ndtr(bank.easiness + bank.loadings @ student)
+        student = rng.normal(size=bank.model.loadings.shape[1])
+        chance = bank.guess + (1 - bank.guess) * ndtr(bank.model.easiness + bank.model.loadings @ student)
         right = dict(zip(bank.questions, rng.random(len(bank)) < chance, strict=True))
         session = play(Session(bank, length=12), right.get)
         (mastery,) = (each for each in session.mastery() if each.subject == bank.subjects[0])
@@ -58,7 +58,7 @@ def test_it_stops_as_soon_as_the_precision_is_reached(bank):
 @pytest.mark.parametrize("answer", [lambda at: True, lambda at: False, lambda at: at < 1000, lambda at: at >= 1000])
 def test_estimates_stay_finite(bank, answer):
     large = bank.select(np.resize(bank.questions, 2000).tolist())
-    session = Session(replace(large, questions=np.arange(2000).astype(str), loadings=3 * large.loadings))
+    session = Session(replace(large, questions=np.arange(2000).astype(str), discrimination=3 * large.discrimination))
     for at in range(2000):
         session.record(at, answer(at))
     assert np.isfinite(session.ability().mean) and 0 < session.ability().error < 1
@@ -68,7 +68,7 @@ def test_estimates_stay_finite(bank, answer):
 def test_an_empty_bank_ends_cleanly(bank):
     for session in (Session(bank, questions=[]), Session(bank.select([]))):
         assert (session.next_question(), session.stopped) == (None, "no questions left")
-        assert (session.ability().mean, session.ability().error) == (0, 1)
+        assert (session.ability().mean, session.ability().error) == pytest.approx((0, 1))
     assert Session(bank.select([])).mastery() == []
 
 
@@ -109,7 +109,7 @@ def test_the_terminal_pauses_and_resumes(project, cli, tmp_path, monkeypatch):
 
 
 def test_the_terminal_leaves_a_file_that_is_not_a_session(project, cli, tmp_path):
-    (notes := tmp_path / "notes.json").write_text('{"version": 2}')
+    (notes := tmp_path / "notes.json").write_text('{"version": 3}')
     code, output = cli("session", project / "stages.yaml", "--save", notes)
     assert code == 1 and "not a session" in output
-    assert notes.read_text() == '{"version": 2}'
+    assert notes.read_text() == '{"version": 3}'

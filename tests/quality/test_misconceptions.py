@@ -38,7 +38,7 @@ def decoys(held):
     step = rng.integers(1, 4, 24)
     lure, planted = (key + step) % 4, (key + step % 3 + 1) % 4
     logits = -0.5 * ability[..., None] * np.eye(4)[lure] + rng.normal(0, 0.4, (600, 1, 4)) - 50 * np.eye(4)[key]
-    logits[:, :10] += held * (rng.random((600, 1, 1)) < 0.3) * np.eye(4)[planted[:10]]
+    logits[:, :10] += held * (np.arange(600) < 180)[:, None, None] * np.eye(4)[planted[:10]]
     wrong = (rng.random((600, 24, 1)) > softmax(logits, axis=2).cumsum(axis=2)[..., :3]).sum(axis=2)
     option = np.where(rng.random((600, 24)) < expit(ability), key, wrong)
     student, question = (grid.ravel() for grid in np.indices(option.shape))
@@ -73,3 +73,15 @@ def test_a_large_topic_is_divided_by_who_answered(monkeypatch):
     same_course = np.arange(20)[:, None] % 2 == np.arange(60) % 2
     attempts = csr_array((np.random.default_rng(0).random((20, 60)) < np.where(same_course, 0.8, 0.1)).astype(float))
     assert [len(set(part % 2)) for part in topics._divided(np.arange(20), attempts)] == [1, 1]
+
+
+def test_text_is_shown_and_holders_are_named_only_on_request(find, cli, tmp_path):
+    rows, _ = decoys(3)
+    rows.with_columns(question_text=pl.format("<i>Sum {}", "question")).write_csv(tmp_path / "answers.csv")
+    found, _ = find(tmp_path / "answers.csv")
+    page, named = tmp_path / "outputs" / "misconceptions.html", tmp_path / "outputs" / "misconceptions_students.csv"
+    assert found["text"][0] == f"<i>Sum {found['question'][0]}" and "&lt;i&gt;Sum" in page.read_text()
+    assert not named.exists() and "Likely to hold" not in page.read_text()
+    assert cli("run", tmp_path / "stages.yaml", "misconceptions", "--set", "misconceptions.students=true")[0] == 0
+    holders = pl.read_csv(named).filter(cluster=1)["student"]
+    assert len(holders) > 100 and (holders < 180).mean() > 0.85 and "Likely to hold" in page.read_text()

@@ -47,6 +47,7 @@ def test_planted_faults_are_flagged_and_nothing_else(answers, run, tmp_path):
         0: "likely wrong key (option A behaves like the key)",
         1: "dead distractor (option D)",
         2: "too few answers",
+        3: "weak",
     }
     assert ranking["ranking"][0] == 30
     assert min(ranking["ranking"][1], ranking["ranking"][3]) > 24
@@ -94,7 +95,10 @@ def test_totals_give_what_their_answers_give(answers, run):
 def test_a_log_of_results_alone_is_ranked(answers, run):
     plain = answers.select("UserId", "QuestionId", correct=pl.col("AnswerValue") == pl.col("CorrectAnswer"))
     _, about, output = run(plain)
-    assert about["rankings"]["default"] == {"used": ["balance", "discrimination"], "missing": ["distractors"]}
+    assert about["rankings"]["default"] == {
+        "used": ["balance", "discrimination"],
+        "missing": ["distractors", "confidence"],
+    }
     assert "The ranking is not made" in output
     assert "needs confidence" in run(plain, settings=["quality.ranking=sydney"], fails=True)
 

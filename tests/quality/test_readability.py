@@ -59,4 +59,4 @@ def test_images_are_found_inside_a_download(tmp_path):
 
 def test_the_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setattr("pipeline.quality.images.find_spec", lambda name: None)
-    assert "chalkboost[ocr]" in run(TOTALS, settings=["quality.images=images"], fails=True)
+    assert ".[ocr]" in run(TOTALS, settings=["quality.images=images"], fails=True)

@@ -31,5 +31,5 @@ class NetworkParams(Settings):
     @model_validator(mode="after")
     def _has_torch(self) -> "NetworkParams":
         if find_spec("torch") is None:
-            raise ValueError("'network' needs PyTorch: pip install 'chalkboost[neural]'")
+            raise ValueError("'network' needs PyTorch: pip install '.[neural]'")
         return self

@@ -8,4 +8,5 @@ from pipeline.compiled import Array
 
 class MostInformative(BeliefPolicy):
     def scores(self, student: int, questions: Array) -> Array:
-        return np.asarray(self.belief.curve(student, questions).information * self.bank.loadings[questions, 0] ** 2)
+        slope = self.bank.model.loadings[questions, 0]
+        return np.asarray(self.belief.curve(student, questions).information * slope**2)

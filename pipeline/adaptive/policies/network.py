@@ -33,7 +33,8 @@ class Network(Policy):
 
     def select_feature(self, masked_data: Array, masked_binary_data: Array, can_query: Array) -> Array:
         self.update_model(masked_data, masked_binary_data, can_query)
-        return np.asarray(np.where(can_query, abs(self._logits(masked_data, masked_binary_data)), np.inf).argmin(1))
+        sureness = abs(self._logits(masked_data, masked_binary_data))
+        return np.asarray(np.where(self.askable(can_query), sureness, np.inf).argmin(1))
 
     def update_model(self, masked_data: Array, masked_binary_data: Array, can_query: Array) -> None:
         self._pool = (can_query > 0) | (masked_data > 0)
@@ -47,6 +48,6 @@ class Network(Policy):
         tables = np.zeros((3, len(masked_data), self._net.questions), np.int8)
         for table, given in zip(tables, (masked_data, masked_binary_data, pool), strict=True):
             table[:, self._own] = np.maximum(given[:, self._columns], 0)
-        logits = np.tile(self.bank.easiness, (len(masked_data), 1))
+        logits = np.tile(self.bank.model.easiness, (len(masked_data), 1))
         logits[:, self._columns] = self._net.logits(*tables)[:, self._own]
         return logits
