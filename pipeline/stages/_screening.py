@@ -68,7 +68,8 @@ def screen(
     positions, logits = load_current(current, opened)
     rows, layout = opened.rows[positions], Layout(frozenset(), log.catalog.calendar, protocol, log.catalog.signals)
     own = log.answers.drop(ANSWER_KEY, "answer_id", "step", "order", *layout.availability.unknown, strict=False)
-    columns = [*own[rows["at"]], *opened.features(derived, positions)]
+    made = opened.features(set(derived) - set(log.catalog.keys), positions)
+    columns = {each.name: each for each in (*own[rows["at"]], *made)}.values()
     view = View(pl.DataFrame([each for each in columns if _is_key(each, each.name in log.catalog.ids)]))
     residuals = Residuals({name: view.bits(name) for name in view.rows.columns}, rows["correct"].to_numpy(), logits)
     tune, most = rows["role"].to_numpy() == TUNE, int(np.clip(_EFFORT // len(rows), _FEWEST, _MOST))
