@@ -86,11 +86,9 @@ class Gradebook:
         further = further.filter(pl.col("student").is_in(pl.Series(codes).implode()))
         answers = self.answers
         if students is not None or len(further):
-            nothing, availability = (
-                further.clear().with_columns(pl.lit(0).alias(PLACE)),
-                Availability("forecast", catalog.signals),
-            )
-            answers = merge([self._known.of(codes), further], nothing, availability).drop(PLACE)
+            nothing = further.clear().with_columns(pl.lit(0).alias(PLACE))
+            outcomes = Availability("forecast", catalog.signals).outcomes
+            answers = merge([self._known.of(codes), further], nothing, self.reader.recipe.moment, outcomes).drop(PLACE)
         now = self._now(codes, further["student"].to_numpy(), at)
         if at is not None:
             answers = answers.filter((pl.col("time") <= _seconds(at, catalog.timezone)).fill_null(True))

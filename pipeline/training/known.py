@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.data.availability import Availability
 from pipeline.data.ordering import arrange
 
 PLACE, _SOURCE = "_place", "_source"
@@ -35,21 +34,22 @@ class KnownAnswers:
         return self.answers[rows].drop("step")
 
 
-def merge(others: Sequence[pl.DataFrame], scored: pl.DataFrame, availability: Availability) -> pl.DataFrame:
-    """One sorted log. `scored` has `_place`. An answer that several frames hold is kept from the last of them."""
+def merge(
+    others: Sequence[pl.DataFrame], scored: pl.DataFrame, moment: Sequence[str], outcomes: Sequence[str]
+) -> pl.DataFrame:
+    """One sorted log. `scored` has `_place`. An answer that several frames hold is kept from the last of them.
+
+    It is recognised by its id, or by its student, question and `moment`. No place among ties depends on `outcomes`.
+    """
     frames = [scored, *(frame.with_columns(pl.lit(None, scored[PLACE].dtype).alias(PLACE)) for frame in others[::-1])]
-    rows, source = (
-        pl.concat(frames),
-        pl.Series(_SOURCE, np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])),
-    )
-    for names in (["answer_id"], ["time", "order"]):
+    rows = pl.concat(frames)
+    source = pl.Series(_SOURCE, np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]))
+    for names in (["answer_id"], moment):
         identity = [name for name in names if name in rows]
         # Only where two frames both identify their answers can one repeat the other's.
         if sum(any(frame[name].null_count() < len(frame) for name in identity) for frame in frames) > 1:
             first = pl.col(_SOURCE) == pl.col(_SOURCE).min().over("student", "question", *identity)
             kept = rows.with_columns(source).select(pl.all_horizontal(pl.col(identity).is_null()) | first).to_series()
             rows, source = rows.filter(kept), source.filter(kept)
-    outcomes = [name for name in availability.outcomes if name in rows]
-    return arrange(
-        rows, sorted(set(rows.columns) - {"student", "question", "time", "order", *outcomes, PLACE}), outcomes
-    )
+    ties = sorted(set(rows.columns) - {"student", "question", "time", "order", *outcomes, PLACE})
+    return arrange(rows, ties, [name for name in outcomes if name in rows])

@@ -119,7 +119,8 @@ class TrainedModel:
         for done, students in enumerate(batches := self._batches(rows["student"].to_numpy())):
             progress(done, len(batches))
             others = [self.known.of(students), *(_among(part, students) for part in history)]
-            log = merge(others, _among(rows, students) if len(batches) > 1 else rows, self.availability)
+            own = _among(rows, students) if len(batches) > 1 else rows
+            log = merge(others, own, self.reader.recipe.moment, self.availability.outcomes)
             wanted = log[PLACE].is_not_null()
             features = transform_with(self.stages, self.states, as_rows(log.drop(PLACE), wanted), common, self.columns)
             yield log.filter(wanted), features

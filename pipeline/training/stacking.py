@@ -17,6 +17,8 @@ from pipeline.training.tiers import Logits, Trained
 
 # To replace the latent model, a choice must beat it by this many standard errors, on at least this many examples.
 _MARGIN, _FEWEST_EXAMPLES = 1.64, 200
+# A single model is several times cheaper to score, so its log loss may be this much above the stack's.
+_AS_GOOD = 2e-4
 # Calibration's slope and intercept have priors about "no change", with standard deviations of 0.05.
 _CALIBRATION_PENALTIES = np.array([400.0, 400.0])
 
@@ -70,12 +72,20 @@ class Stack:
 
 
 def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) -> str:
-    """The lowest loss among the stack, the average and single models that tune can tell from the latent model."""
+    """The stack, unless a single model is surely as good, or the tune rows cannot tell it from the latent model.
+
+    The lowest of a dozen close losses is mostly luck, so that alone does not earn a model its place.
+    """
     if len(y) < _FEWEST_EXAMPLES:
         return latent or AVERAGE
-    each = {name: losses(y, values) for name, values in logits.items()}
-    for name in sorted(each, key=lambda name: each[name].mean()):
-        gain, error = mean_and_error(each[latent] - each[name], student) if latent else (1, 0)
-        if gain > _MARGIN * error:
+    each, whole = {name: losses(y, values) for name, values in logits.items()}, STACK if STACK in logits else AVERAGE
+
+    def surely_under(name: str, other: str, allowance: float = 0) -> bool:
+        excess, error = mean_and_error(each[name] - each[other], student)
+        return excess + _MARGIN * error < allowance
+
+    singles = sorted(each.keys() - {STACK, AVERAGE}, key=lambda name: (each[name].mean(), name))
+    for name in [*(name for name in singles if surely_under(name, whole, _AS_GOOD)), whole, *singles]:
+        if not latent or name == latent or surely_under(name, latent):
             return name
     return latent

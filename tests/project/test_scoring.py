@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -129,6 +130,18 @@ def test_next_questions_are_alternatives_and_history_counts_once(forecaster, log
     assert forecaster.predict(rows, stored)["p_correct"].to_numpy() == pytest.approx(together)
     fresh = stored.with_columns(pl.col("timestamp") + 10**6, correct=1)
     assert (forecaster.predict(rows, fresh)["p_correct"].to_numpy() > together).all()
+
+
+def test_under_file_order_a_stored_answer_is_known_again_by_its_time(log_of):
+    log = log_of(signal=1.5)
+    model = pipeline.fit(log, preset="fast", columns={"order": "file"})
+    rows, stored = pl.DataFrame({"user_id": "s1", "item_id": [1, 2, 3]}), log.filter(user_id="s1")
+    assert model.predict(rows, stored)["p_correct"].to_numpy() == pytest.approx(
+        model.predict(rows)["p_correct"], abs=1e-5
+    )
+    last = stored.tail(1)
+    unseen = replace(model.trained, answers=model.trained.answers.filter(pl.col("step") < 24))
+    assert model.predict(last)["p_correct"][0] == pytest.approx(unseen.score(last)[1]["p_correct"][0])
 
 
 def test_pandas_frames_go_in_and_come_out(forecaster):

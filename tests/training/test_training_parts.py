@@ -74,3 +74,15 @@ def test_the_latent_model_is_kept_unless_tune_tells_them_apart():
     assert log_loss(y, barely) < log_loss(y, truth)
     assert best_of({"latent": truth, "average": barely}, y, student, "latent") == "latent"
     assert best_of({"latent": truth / 4, "average": truth}, y, student, "latent") == "average"
+
+
+def test_the_stack_is_served_unless_one_model_is_surely_as_good():
+    random = np.random.default_rng(0)
+    truth, student = random.normal(size=3_000), np.arange(3_000) // 10
+    y, stack = noisy(truth), truth + random.normal(0, 0.2, 3_000)
+    lucky = min((truth + random.normal(0, 0.2, 3_000) for _ in range(6)), key=lambda each: log_loss(y, each))
+    assert log_loss(y, lucky) < log_loss(y, stack)
+    others = {"latent": truth / 4, "average": stack, "stack": stack}
+    assert best_of(others | {"meta.one": lucky}, y, student, "latent") == "stack"
+    assert best_of(others | {"meta.one": stack * 1.001}, y, student, "latent") == "meta.one"
+    assert best_of(others | {"stack": stack / 2, "meta.one": truth}, y, student, "latent") == "meta.one"

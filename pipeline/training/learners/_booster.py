@@ -37,6 +37,8 @@ class BoosterParams(Settings):
     """The most trees."""
     patience: int = Field(30, ge=1)
     """Stop after this many trees that do not improve the tune loss."""
+    keep_best: bool = True
+    """Drop the trees after the best round. Keeping them costs nothing to train, and suits models that are averaged."""
 
     @classmethod
     def known(cls) -> Mapping[str, str]:
@@ -77,7 +79,7 @@ class BoosterParams(Settings):
         return self
 
     def native(self) -> dict[str, Any]:
-        settings = self.model_dump(exclude={"rounds", "patience"}, exclude_none=True)
+        settings = self.model_dump(exclude={"rounds", "patience", "keep_best"}, exclude_none=True)
         return {other: values[0] for name, (other, values) in self.NEEDS.items() if name in settings} | settings
 
 

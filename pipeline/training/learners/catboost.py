@@ -73,7 +73,9 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     settings |= params.native() | {"loss_function": "Logloss", "thread_count": job.threads, "random_seed": job.seed}
     data, watched = (Pool(part.x, part.y, baseline=part.offset, thread_count=job.threads) for part in (train, stop))
     model = CatBoost(settings | {"iterations": params.rounds})
-    model.fit(data, eval_set=watched, early_stopping_rounds=params.patience, use_best_model=True, verbose=False)
+    model.fit(
+        data, eval_set=watched, early_stopping_rounds=params.patience, use_best_model=params.keep_best, verbose=False
+    )
     importance = np.asarray(model.get_feature_importance(thread_count=job.threads))
     metadata = model.get_metadata()
     for name in set(_VOLATILE) & set(metadata.keys()):

@@ -92,11 +92,14 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     stopping = lightgbm.early_stopping(params.patience, verbose=False, min_delta=least)
     # Dart rescales earlier trees as it goes, so no earlier round can be gone back to.
     callbacks: list[Any] = [] if given.get("boosting") == "dart" else [stopping]
-    booster = lightgbm.train(settings, data, params.rounds, valid_sets=[watched], callbacks=callbacks)
+    booster = lightgbm.train(
+        settings, data, params.rounds, valid_sets=[watched], callbacks=callbacks, keep_training_booster=True
+    )
+    kept = None if params.keep_best else -1
     # The saved text ends with the training parameters, and the thread count there would change the artifact.
-    trees = booster.model_to_string().partition("\nparameters:")[0]
+    trees = booster.model_to_string(kept).partition("\nparameters:")[0]
     (job.folder / "model.txt").write_bytes(trees.encode())
-    return np.asarray(booster.feature_importance("gain"))
+    return np.asarray(booster.feature_importance("gain", kept))
 
 
 def load(folder: Path, threads: int) -> Predictor:

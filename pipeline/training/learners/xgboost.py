@@ -85,7 +85,7 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
         del settings["max_bin"]
     watched = xgboost.DMatrix(np.ascontiguousarray(stop.x), stop.y, base_margin=stop.offset, nthread=job.threads)
     # Dart rescales earlier trees as it goes, so no earlier round can be gone back to.
-    stopping = xgboost.callback.EarlyStopping(rounds=params.patience, save_best=not dart)
+    stopping = xgboost.callback.EarlyStopping(rounds=params.patience, save_best=params.keep_best and not dart)
     booster = xgboost.train(
         settings, data, params.rounds, evals=[(watched, "tune")], callbacks=[stopping], verbose_eval=False
     )
