@@ -159,7 +159,10 @@ def paired(before: pl.DataFrame, after: pl.DataFrame, *, same_data: bool) -> tup
     repeat = pl.lit(0) if same_data else pl.int_range(pl.len()).over(key)
     left, right = (rows.select(*key, repeat=repeat).with_row_index() for rows in (before, after))
     both = left.join(right, on=[*key, "repeat"], maintain_order="left")
-    return before[both["index"]], after[both["index_right"]]
+    before, after = before[both["index"]], after[both["index_right"]]
+    # The two logs may differ in who copies whom, and a paired interval must resample both alike.
+    units = [rows["unit"] for rows in (after, before) if "unit" in rows][:1]
+    return before.with_columns(units), after.with_columns(units)
 
 
 def _differences(target: str, old: Holdout, new: Holdout) -> list[Difference]:

@@ -134,3 +134,24 @@ def test_rows_of_different_logs_pair_by_identity_and_repeats_never_multiply():
     after = rows(("0", "q", 0, 1), twice, twice, twice, ("a", "q", 2, 1), (*regraded, 1), ("c", "r", 0, 1))
     old, new = paired(before, after, same_data=False)
     assert (old["at"].to_list(), new["at"].to_list()) == ([0, 1, 4], [1, 2, 6])
+
+
+def test_paired_rows_share_their_units():
+    before = pl.DataFrame({"student": ["a", "b", "c"], "question": "q", "step": 0, "correct": 1})
+    after = before.with_columns(unit=pl.Series([4, 7, 4]))
+    for earlier in (before, before.with_columns(unit=pl.Series([0, 1, 2]))):
+        assert [rows["unit"].to_list() for rows in paired(earlier, after, same_data=False)] == [[4, 7, 4]] * 2
+
+
+def test_runs_on_a_log_that_grew_hold_out_the_same_students(cli, tmp_path):
+    (tmp_path / "stages.yaml").write_text(CONFIG.replace("holdout: 0.3", "by: student"))
+    write_log(tmp_path, students=0)
+    whole = pl.read_csv(tmp_path / "log.csv")
+    for log in (whole.filter(pl.col("student") % 20 > 0), whole):
+        log.write_csv(tmp_path / "log.csv")
+        assert cli("run", tmp_path / "stages.yaml", "metrics")[0] == 0
+    before, after = (
+        set(pl.read_parquet(tmp_path / f"outputs/runs/{number}/files/metrics/holdout.parquet")["student"])
+        for number in (1, 2)
+    )
+    assert len(before) >= 7 and before <= after
