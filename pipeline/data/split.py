@@ -19,8 +19,8 @@ TRAIN, TUNE, HOLDOUT, SPARE = 0, 1, 2, 3
 SPLIT = "split.parquet"
 COLUMNS = ("student", "question", "correct", "option")
 By = Literal["row", "student", "time", "question"]
-# A part's size is left to chance, so that no role depends on other ids, unless it strays beyond this factor.
-_SLACK = 1.5
+# A part's size is left to chance, so that no role depends on other ids, unless it strays beyond these factors.
+_LEAST, _MOST = 2 / 3, 2
 _FOR_AN_INTERVAL = 5
 _NOUNS = {"row": "answers", "student": "students", "question": "questions"}
 
@@ -178,8 +178,8 @@ def _dealt(lots: Array, noun: str, tune: float, holdout: float) -> Array:
 def _lowest(lots: Array, share: float, size: int, spare: int) -> Array:
     """The places of the lots under `share`, or of the lowest few if those are far from `size` in number."""
     under = np.flatnonzero(lots < share)
-    fewest = max(np.ceil(size / _SLACK), min(size, _FOR_AN_INTERVAL))
-    count = int(np.clip(len(under), fewest, min(size * _SLACK, size + spare)))
+    fewest = max(np.ceil(size * _LEAST), min(size, _FOR_AN_INTERVAL))
+    count = int(np.clip(len(under), fewest, min(size * _MOST, size + spare)))
     return under if count == len(under) else np.argpartition(lots, count - 1)[:count]
 
 

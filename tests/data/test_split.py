@@ -46,7 +46,7 @@ def test_small_logs_get_parts_of_a_sensible_size(students):
     for seed in range(20):
         train, *held = np.bincount(split("student", coin_flips(students, 1), seed=seed)["role"])
         assert train >= students / 3
-        assert all(max(aim / 1.5, min(aim, 5)) <= size <= aim * 1.5 for size in held)
+        assert all(max(aim / 1.5, min(aim, 5)) <= size <= aim * 2 for size in held)
 
 
 @pytest.mark.parametrize("by", ["row", "student", "question"])
