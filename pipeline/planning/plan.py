@@ -12,6 +12,7 @@ from pipeline.engine.hashing import FORMAT, Memo, digest, recall, tree
 from pipeline.engine.keys import installed
 from pipeline.engine.publish import versions_of
 from pipeline.engine.store import Store
+from pipeline.engine.task import Task
 from pipeline.engine.versions import SERVED, Versions
 from pipeline.errors import UserError
 from pipeline.files import replacing
@@ -121,3 +122,12 @@ def cached_plan(workspace: Workspace, overrides: Sequence[str], *, save: bool = 
             for old in sorted(path.parent.glob("[!.]*.json"), key=os.path.getmtime)[:-_PLANS_KEPT]:
                 old.unlink()
     return plan
+
+
+def extended(graph: Graph, tasks: Iterable[Task], workspace: Workspace) -> Graph:
+    """`graph` with further tasks, which no run includes."""
+    from pipeline.engine.code import Closures
+
+    added, closures = {task.name: task for task in tasks}, Closures(workspace.memo)
+    every = ordered({**graph.tasks, **added}.values())
+    return Graph(every, {**graph.code, **{name: closures.of(every[name]) for name in added}})

@@ -10,23 +10,18 @@ from pipeline.config.document import read_document
 from pipeline.config.layout import read_layout
 from pipeline.config.overrides import Override
 from pipeline.config.project import Project
-from pipeline.engine.code import Closures
 from pipeline.engine.executors import open_executor
-from pipeline.engine.graph import Graph, ordered
 from pipeline.engine.progress import ConsoleProgress
 from pipeline.engine.records import records
 from pipeline.engine.resources import borrowed_threads
 from pipeline.engine.runner import Runner
-from pipeline.engine.task import Task
 from pipeline.errors import UserError, nearest
 from pipeline.files import read_json, write_json
 from pipeline.planning.kinds import Kinds
 from pipeline.planning.loading import load
-from pipeline.planning.plan import Workspace, make_plan
-from pipeline.stages._current import plan_current
-from pipeline.stages._family import chain_of, feature_stages
-from pipeline.stages._trying import TRIED, plan_trial
-from pipeline.training.ensemble import STACK
+from pipeline.planning.plan import Workspace, extended, make_plan
+
+_STACK = "stack"
 
 
 @borrowed_threads()
@@ -34,7 +29,14 @@ def try_feature(workspace: Workspace, name: str, overrides: Sequence[str], conso
     """Judge the stage `name`, and write the result to outputs/tried/. Nothing else outside the cache changes."""
     workspace.require()
     project, settings = _with_feature(workspace, name, overrides)
+    # Only now, since reading the config sets the threads that these libraries start with.
+    from pipeline.stages._current import plan_current
+    from pipeline.stages._family import chain_of, feature_stages
+    from pipeline.stages._trying import TRIED, plan_trial
+
     chains = {stage.name: [link.name for link in chain_of(stage, project)] for stage in feature_stages(project)}
+    if name not in chains:
+        raise UserError(f"'{name}' is not a feature stage. {nearest(name, chains)}")
     unrun = _unrun_files(workspace)
     left_out = [each for each, chain in chains.items() if name in chain or project.stages[each].kind in unrun]
     try:
@@ -54,28 +56,16 @@ def try_feature(workspace: Workspace, name: str, overrides: Sequence[str], conso
     return result
 
 
-def extended(graph: Graph, tasks: Iterable[Task], workspace: Workspace) -> Graph:
-    """`graph` with further tasks, which no run includes."""
-    added, closures = {task.name: task for task in tasks}, Closures(workspace.memo)
-    every = ordered({**graph.tasks, **added}.values())
-    return Graph(every, {**graph.code, **{name: closures.of(every[name]) for name in added}})
-
-
 def _with_feature(workspace: Workspace, name: str, overrides: Sequence[str]) -> tuple[Project, list[str | Override]]:
     """The project with `name` switched on and other drafts off, and the overrides that make it so."""
     listed = _listed(workspace)
-    files = [each for each, file in Kinds(workspace.root).files.items() if not file.builtin]
-    if name not in (known := [*listed, *files]):
-        raise UserError(f"There is no stage or file features/{name}.py. {nearest(name, known)}")
     if name not in listed and (stages := [each for each, kind in listed.items() if kind == name]):
-        raise UserError(f"features/{name}.py runs as the stage {' and '.join(map(repr, stages))}. Give that name.")
+        raise UserError(f"'{name}' runs as the stage {' and '.join(map(repr, stages))}. Give that name.")
     drafts = _unrun_files(workspace) - {name, *listed, *listed.values()}
     settings: list[str | Override] = [*overrides, *_switched(sorted(drafts), False), *_switched([name], True)]
     project = load(workspace.path, settings).project
-    if STACK not in project.stages:
+    if _STACK not in project.stages:
         raise UserError(f"{workspace.path} trains no model, so there is none to try a feature against.")
-    if name not in (features := [stage.name for stage in feature_stages(project)]):
-        raise UserError(f"'{name}' is not a feature stage. {nearest(name, features)}")
     return project, settings
 
 
@@ -87,7 +77,7 @@ def _listed(workspace: Workspace) -> dict[str, str]:
 
 def _unrun_files(workspace: Workspace) -> set[str]:
     """The user's feature files that the last trained model lacks. They are no part of the current model."""
-    trained = [record for record in records(workspace.outputs) if STACK in record.parts]
+    trained = [record for record in records(workspace.outputs) if _STACK in record.parts]
     if not trained:
         return set()
     used = {stage["kind"] for stage in trained[-1].config["stages"].values() if stage.get("enabled", True)}

@@ -24,10 +24,8 @@ from pipeline.engine.store import Lease
 from pipeline.errors import UserError
 from pipeline.files import read_json, write_json
 from pipeline.planning.loading import Loaded
-from pipeline.planning.plan import Plan, Workspace
-from pipeline.planning.trying import extended
-from pipeline.stages._screening import SCREENED, SCREENING, plan_screening
-from pipeline.sweep import display, verdict
+from pipeline.planning.plan import Plan, Workspace, extended
+from pipeline.sweep import display
 from pipeline.sweep.best import best_path, write_best
 from pipeline.sweep.features import added_keys, found_stage
 from pipeline.sweep.search import Limits, Search
@@ -136,6 +134,8 @@ class _Sweep:
 
     def _screen(self, plan: Plan, loaded: Loaded) -> None:
         """Add the keys that explain the starting model's errors to the space. The study keeps them for resuming."""
+        from pipeline.stages._screening import SCREENED, SCREENING, plan_screening
+
         study = self.trials.study
         if "screened" not in study.user_attrs:
             graph = extended(plan.graph, plan_screening(loaded.project), self.workspace).up_to([SCREENING])
@@ -148,7 +148,7 @@ class _Sweep:
 
     def conclude(self) -> dict[str, Any]:
         """Score the holdout, now that the choice is made, and write the summary and the plots."""
-        from pipeline.sweep import plots
+        from pipeline.sweep import plots, verdict
 
         trials, space, folder = self.trials.all, self.trials.space, study_path(self.workspace).parent
         best = self.trials.study.best_trial

@@ -9,9 +9,6 @@ from pydantic import ValidationError
 
 from pipeline.config.project import Project, Stage
 from pipeline.config.ranges import Bounds
-from pipeline.featurize.sums import name_of
-from pipeline.stages._family import family_of, feature_stages
-from pipeline.stages._screening import encoding_stage
 from pipeline.sweep.subject import Point
 
 FOUND = "found_keys"
@@ -30,6 +27,8 @@ class FoundStage:
 
 def feature_ranges(project: Project) -> dict[str, Any]:
     """Each family's `SPACE`, or else a range about each of its positive float parameters."""
+    from pipeline.stages._family import family_of, feature_stages
+
     ranges: dict[str, Any] = {}
     for stage in feature_stages(project):
         own = getattr(family_of(stage, project).module, "SPACE", None)
@@ -55,6 +54,9 @@ def _accepts(stage: Stage[Any], name: str, value: float) -> bool:
 
 def found_stage(project: Project, taken: Mapping[str, Any], found: list[dict[str, Any]]) -> FoundStage:
     """A stage whose trials encode the best few of the keys `found`. Its name is not among those `taken`."""
+    from pipeline.featurize.sums import name_of
+    from pipeline.stages._screening import encoding_stage
+
     name = next(name for number in count(1) if (name := FOUND + f"_{number}" * (number > 1)) not in taken)
     keys, smoothing = [name_of(each["key"]) for each in found], float(found[0]["smoothing"])
     choices = [keys[:size] for size in range(len(keys), 0, -1)]

@@ -87,7 +87,7 @@ def read_space(subject: Subject, loaded: Loaded, graph: Graph) -> Space:
         ranges, groups = _default_ranges(loaded, stages), {}
         for path in ranges:
             groups.setdefault(path.rpartition(".")[0], []).append(path)
-        if features := _RANGES.validate_python(feature_ranges(loaded.project)):
+        if loaded.project.of_kind("stack") and (features := _RANGES.validate_python(feature_ranges(loaded.project))):
             ranges, groups = ranges | features, groups | {"features": list(features)}
     if not ranges:
         raise UserError(f"No stage here has default ranges. Add a `sweep:` block to {subject.path}.")

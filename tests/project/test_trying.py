@@ -1,11 +1,15 @@
 import itertools
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
 
-from pipeline.featurize.nested import FOLDS
+from pipeline.featurize.blocks import Blocks
+from pipeline.featurize.nested import FOLDS, lay_out
 from pipeline.training.screening import Residuals, real_keys, screen_keys
 
 STAGES = """\
@@ -24,6 +28,10 @@ def fit(source):
     return {{"means": source.group_by(KEY).agg(encoded=pl.mean("correct"))}}
 def transform(rows, state):
     return rows.with_columns(KEY).join(state["means"], on="lot", how="left").select("row", "encoded")
+"""
+UNSEEDED = """def transform(rows):
+    import numpy as np
+    return rows.select("row", peek=np.random.default_rng().random(len(rows)))
 """
 RANDOM_KEY = 'pl.struct("student", "question").hash(1) % 40'
 PLANTED_KEY = '(pl.col("student") + pl.col("question")) % 2'
@@ -82,27 +90,16 @@ def test_a_copy_of_a_column_adds_nothing(trained):
 
 
 def test_what_cannot_be_tried_is_refused(trained):
-    trained.write("features/leaky.py", "def fit(source):\n    return {}\n" + LEAKY)
-    assert "'peek'" in trained.error("leaky", command="try-feature")
-    assert "Did you mean 'leaky'" in trained.error("leeky", command="try-feature")
+    trained.write("features/unseeded.py", UNSEEDED)
+    assert "'peek'" in trained.error("unseeded", command="try-feature")
+    assert "Did you mean 'unseeded'" in trained.error("unseded", command="try-feature")
     assert "not a feature stage" in trained.error("meta", command="try-feature")
     assert "cannot do without 'ability'" in trained.error("ability", command="try-feature")
-    assert not (trained.outputs / "tried/leaky.json").exists()
-
-
-LEAKY = """import numpy as np
-def transform(rows):
-    return rows.select("row", peek=np.random.default_rng().random(len(rows)))
-"""
+    assert not (trained.outputs / "tried/unseeded.json").exists()
 
 
 def test_nested_columns_never_saw_the_fold_that_is_scored():
     """Each row's column is the set of folds whose labels were in the source, as bits."""
-    from types import SimpleNamespace
-
-    from pipeline.featurize.blocks import Blocks
-    from pipeline.featurize.nested import lay_out
-
     role, draw = np.tile(np.int8([0, 0, 0, 1]), 25), np.arange(100, dtype=np.float32) / 100
     bits = 1 << np.arange(100) % FOLDS
 
@@ -163,3 +160,10 @@ def test_a_sweep_adds_a_planted_interaction_and_resumes(project, log_of):
     assert made.json("sweep/summary.json") == summary
     assert made.cli("run", made.root / "best.yaml")[0] == 0
     assert made.json("metrics.json")["chosen"] == summary["best"]["holdout"]
+
+
+def test_no_library_loads_before_the_config_sets_its_threads():
+    imports = "import sys, pipeline.planning.trying, pipeline.sweep.coordinator"
+    subprocess.run(
+        [sys.executable, "-c", f"{imports}; assert not {{'polars', 'numba'}} & set(sys.modules)"], check=True
+    )
