@@ -71,7 +71,7 @@ class Model:
         """
         refuse_forked()
         read, table = self.explainer.explain(rows, history, features)
-        warn_of(read.notes)
+        warn_of(read.warnings)
         return table
 
     def mastery(self, students: Students = None, history: Any = None, *, at: date | None = None) -> "pl.DataFrame":
@@ -83,7 +83,7 @@ class Model:
 
         refuse_forked()
         cohort = self.gradebook.cohort(students, history, at)
-        warn_of(cohort.notes)
+        warn_of(cohort.warnings)
         return named(standings(cohort, every_subject=students is not None), cohort.catalog)
 
     def recommend(
@@ -97,7 +97,7 @@ class Model:
 
         refuse_forked()
         wish, cohort = Wish(n, chance, repeats), self.gradebook.cohort(students, history)
-        warn_of(cohort.notes)
+        warn_of(cohort.warnings)
         return recommend(self.trained, cohort, wish, history)
 
     def update(self, answers: Any) -> "Model":
@@ -108,8 +108,8 @@ class Model:
         from pipeline.serving.updating import with_table
 
         refuse_forked()
-        trained, notes = with_table(self.trained, answers)
-        warn_of(notes)
+        trained, warnings = with_table(self.trained, answers)
+        warn_of(warnings)
         return Model(trained)
 
     def evaluate(self, rows: Any) -> "Checkup":

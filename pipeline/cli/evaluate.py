@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pipeline.serving.monitoring import Checkup
 
 _EXIT_CODES = {"update": 3, "run": 4}
+_WEEKS_PRINTED = 12
 _SCORES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy"}
 
 
@@ -66,7 +67,7 @@ def _show(found: "Checkup") -> None:
 
     tables = {
         "Scores, with 95% intervals": [{"": row["scored"], **scores(row)} for row in found.scores.to_dicts()],
-        "Slices": [{"": row["slice"], **scores(row), **rates(row)} for row in found.slices.to_dicts()],
+        "Slices": [{"": row["slice"], **scores(row), **rates(row)} for row in _latest(found.slices.to_dicts())],
         "Calibration": [{"answers": row["answers"], **rates(row)} for row in found.calibration.to_dicts()],
         "Signs of drift": [
             {"": row["signal"], "change": _ranged(row, "change"), "alarm": "yes" if row["alarm"] else "no"}
@@ -77,6 +78,11 @@ def _show(found: "Checkup") -> None:
         if rows:
             print(f"\n{title}")
             show_table(plain_console(), rows)
+
+
+def _latest(slices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    weeks = [row for row in slices if row["slice"].startswith("week")]
+    return [row for row in slices if row not in weeks] + weeks[-_WEEKS_PRINTED:]
 
 
 def _ranged(row: dict[str, Any], name: str) -> str:

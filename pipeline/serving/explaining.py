@@ -1,6 +1,6 @@
 """Each prediction as a sum of reasons.
 
-The served model is walked from a typical row of features to the real one, a reason at a time, and each reason is given
+The served model is walked from the median row of features to the real one, a reason at a time, and each reason is given
 what its step changed. The steps add up whatever the learners are. The mean of the walk and its reverse shares out
 equally what two reasons do only together, as Shapley values would.
 """
@@ -21,7 +21,7 @@ from pipeline.training.examples import Examples
 from pipeline.training.known import PLACE
 from pipeline.training.model import TrainedModel
 
-_TYPICAL_STUDENTS, _TYPICAL_ROWS, _BATCH_CELLS = 100, 10, 20_000_000
+_SAMPLE_STUDENTS, _SAMPLE_EACH, _BATCH_CELLS = 150, 3, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -58,84 +58,98 @@ def shares(
 
 @dataclass(frozen=True)
 class Explainer:
-    served: TrainedModel
-
-    @cached_property
-    def _model(self) -> TrainedModel:
-        """The parts of the `ability` logit are among columns that the learners may not read."""
-        return replace(self.served, columns=None)
-
-    @cached_property
-    def _sample(self) -> pl.DataFrame:
-        student, random = pl.col("student"), np.random.default_rng(0)
-        chosen = random.permutation(self._model.answers["student"].unique().sort().to_numpy())[:_TYPICAL_STUDENTS]
-        rows = self._model.answers.filter(student.is_in(pl.Series(chosen).implode())).drop("step")
-        rows = rows[random.permutation(len(rows))]
-        return rows.filter(pl.int_range(pl.len()).over(student) < _TYPICAL_ROWS)
-
-    def _features(self, rows: pl.DataFrame, stages: Sequence[FeatureStage]) -> pl.DataFrame:
-        """Stored rows' features. Each is seen as if it were asked again, since the log still holds its answer."""
-        model = replace(self._model, stages=stages)
-        return pl.concat(features for _, features in model.features(rows, [], model.reader.catalog))
-
-    @cached_property
-    def _typical(self) -> tuple[dict[str, float], dict[str, str]]:
-        """The median of each feature that is served, and its reason."""
-        stages, inputs = self._model.stages, self._model.ensembles["correct"].inputs
-        features, reasons = self._features(self._sample, stages), dict[str, str]()
-        for count, stage in enumerate(stages, 1):
-            made = (self.served.columns or {}).get(stage.name, ())
-            made = made if self.served.columns else self._features(self._sample.head(1), stages[:count]).columns
-            reasons |= {name: reason_of(stage, name) for name in made if name in inputs and name not in reasons}
-        table = features.select(pl.col(name).cast(pl.Float64).fill_nan(None) for name in reasons)
-        for name, parts in self._composites(features).items():
-            table = table.with_columns(pl.col(name) - pl.Series(np.sum(list(parts.values()), axis=0)))
-        medians = table.median().fill_null(np.nan).row(0, named=True)
-        return medians, reasons
-
-    def _composites(self, features: pl.DataFrame) -> dict[str, dict[str, Array]]:
-        """The served features that are sums of several reasons, with the student's parts of each."""
-        stage = ability_stage(self.served)
-        if stage is None or (name := f"{stage.prefix}ability_logit") not in self.served.ensembles["correct"].inputs:
-            return {}
-        return {name: ability_parts(stage, features)}
+    model: TrainedModel
 
     def explain(self, rows: object, history: object = None, by_feature: bool = False) -> tuple[Rows, pl.DataFrame]:
         """The rows as they were read, and `row`, `reason` and `logit`, perhaps a row for each `feature` of a reason."""
-        (*earlier, given), catalog = self._model.reader.read(*([] if history is None else [history]), rows)
-        typical, tables = self._typical[0], []
-        size = max(_BATCH_CELLS // (2 * len(typical) * (len(typical) + 8 if by_feature else 10)), 1)
-        for wanted, features in self._model.features(given.coded, [part.coded for part in earlier], catalog):
-            parts = zip(wanted[PLACE].to_frame().iter_slices(size), features.iter_slices(size), strict=True)
-            tables += [self._table(places.to_series(), part, by_feature) for places, part in parts]
-        schema = {"row": pl.Int64, "reason": pl.String, "feature": pl.String, "logit": pl.Float64}
-        table = pl.concat([pl.DataFrame(schema=schema), *tables], how="vertical_relaxed").sort(
-            "row", maintain_order=True
-        )
-        notes = [*(note for part in earlier for note in part.notes), *given.notes]
-        return replace(given, notes=notes), table if by_feature else table.drop("feature")
+        (*earlier, given), catalog = self.model.reader.read(*([] if history is None else [history]), rows)
+        found = np.empty((len(given.coded), len(centre := self._centre(by_feature))))
+        for wanted, features in self._unpruned.features(given.coded, [part.coded for part in earlier], catalog):
+            found[wanted[PLACE].to_numpy()] = self._shares(features, by_feature) - centre
+        groups = [(TYPICAL, None), *self._groups(self._sample.clear(), by_feature)]
+        labels = pl.DataFrame(groups, {"reason": pl.String, "feature": pl.String}, orient="row")
+        table = pl.DataFrame({"row": np.arange(len(found))}).join(labels, how="cross", maintain_order="left_right")
+        table = table.with_columns(logit=found.ravel()).filter((pl.col("logit") != 0) | (pl.col("reason") == TYPICAL))
+        notes = [note for part in (*earlier, given) for note in part.notes]
+        warnings = [note for part in (*earlier, given) for note in part.warnings]
+        return replace(given, notes=notes, warnings=warnings), table if by_feature else table.drop("feature")
 
-    def _table(self, places: pl.Series, features: pl.DataFrame, by_feature: bool) -> pl.DataFrame:
-        typical, ensemble = self._typical[0], self._model.ensembles["correct"]
-        real = {name: features[name].cast(pl.Float32).to_numpy() for name in typical}
+    @cached_property
+    def _unpruned(self) -> TrainedModel:
+        """The parts of the `ability` logit are among columns that the learners may not read."""
+        return replace(self.model, columns=None)
+
+    def _features(self, stored: pl.DataFrame, stages: Sequence[FeatureStage]) -> pl.DataFrame:
+        batches = replace(self._unpruned, stages=stages).features(stored.drop("step"), [], self.model.reader.catalog)
+        return pl.concat(features for _, features in batches)
+
+    @cached_property
+    def _sample(self) -> pl.DataFrame:
+        """The features of a few answers of each of some students, who are drawn in proportion to their answers."""
+        answers, random = self.model.answers, np.random.default_rng(0)
+        drawn = answers["student"].gather(random.integers(len(answers), size=_SAMPLE_STUDENTS))
+        rows = answers.filter(pl.col("student").is_in(drawn.implode()))
+        rows = rows[random.permutation(len(rows))].filter(pl.int_range(pl.len()).over("student") < _SAMPLE_EACH)
+        return self._features(rows, self.model.stages)
+
+    @cached_property
+    def _reasons(self) -> dict[str, str]:
+        """The reason of each feature that is served. A model of format 1 does not record their stages."""
+        stages, columns, reasons = self.model.stages, self.model.columns, dict[str, str]()
+        for count, stage in enumerate(stages, 1):
+            made = (
+                columns.get(stage.name, ())
+                if columns
+                else self._features(self.model.answers[:1], stages[:count]).columns
+            )
+            reasons = {name: reason_of(stage, name) for name in made} | reasons
+        inputs = self.model.ensembles["correct"].inputs
+        return {name: reason for name, reason in sorted(reasons.items()) if name in inputs}
+
+    @cached_property
+    def _medians(self) -> dict[str, float]:
+        """Where the walks start. The `ability` logits start with nothing of the student in them."""
+        table = self._sample.select(self._sample[name].cast(pl.Float64).fill_nan(None) for name in self._reasons)
+        for name, parts in self._composites(self._sample).items():
+            table = table.with_columns(pl.col(name) - pl.Series(np.sum(list(parts.values()), axis=0)))
+        return table.median().fill_null(np.nan).row(0, named=True)
+
+    @cached_property
+    def _centres(self) -> dict[bool, Array]:
+        return {}
+
+    def _centre(self, by_feature: bool) -> Array:
+        """What to take from each share so that it averages zero, since the median row is like no real one."""
+        if by_feature not in self._centres:
+            means = self._shares(self._sample, by_feature).mean(axis=0)[1:]
+            self._centres[by_feature] = np.append(-means.sum(), means)
+        return self._centres[by_feature]
+
+    def _composites(self, features: pl.DataFrame) -> dict[str, dict[str, Array]]:
+        """The served features that are sums of several reasons, with the student's parts of each."""
+        stage = ability_stage(self.model)
+        found = ability_parts(stage, features) if stage else {}
+        return {name: parts for name, parts in found.items() if name in self._reasons}
+
+    def _groups(self, features: pl.DataFrame, by_feature: bool) -> dict[tuple[str, str | None], list[Step]]:
+        composites, order = self._composites(features), [*ORDER, *self._reasons.values()]
+        steps = [Step(reason, name) for name, reason in self._reasons.items() if name not in composites]
+        for name, parts in composites.items():
+            rest = features[name].to_numpy() - sum(parts.values()) - self._medians[name]
+            steps += [Step(reason, name, part) for reason, part in {QUESTION: rest, **parts}.items()]
         groups: dict[tuple[str, str | None], list[Step]] = {}
-        for step in self._steps(features):
+        for step in sorted(steps, key=lambda step: order.index(step.reason)):
             groups.setdefault((step.reason, step.feature if by_feature else None), []).append(step)
+        return groups
 
+    def _shares(self, features: pl.DataFrame, by_feature: bool) -> Array:
         def logits(columns: Mapping[str, Array]) -> Array:
             frame = pl.DataFrame(columns)
-            return ensemble.logits(Examples(frame, np.arange(len(frame))))
+            return self.model.ensembles["correct"].logits(Examples(frame, np.arange(len(frame))))
 
-        found = shares(logits, real, typical, list(groups.values()))
-        labels = pl.DataFrame([(TYPICAL, None), *groups], {"reason": pl.String, "feature": pl.String}, orient="row")
-        table = places.alias("row").to_frame().join(labels, how="cross", maintain_order="left_right")
-        return table.with_columns(logit=found.ravel()).filter((pl.col("logit") != 0) | (pl.col("reason") == TYPICAL))
+        def of(part: pl.DataFrame) -> Array:
+            real = {name: part[name].cast(pl.Float32).to_numpy() for name in self._reasons}
+            return shares(logits, real, self._medians, list(self._groups(part, by_feature).values()))
 
-    def _steps(self, features: pl.DataFrame) -> list[Step]:
-        (typical, reasons), composites = self._typical, self._composites(features)
-        steps = [Step(reason, name) for name, reason in reasons.items() if name not in composites]
-        for name, parts in composites.items():
-            rest = features[name].to_numpy() - sum(parts.values()) - typical[name]
-            steps += [Step(reason, name, part) for reason, part in {QUESTION: rest, **parts}.items()]
-        order = [*ORDER, *reasons.values()]
-        return sorted(steps, key=lambda step: (order.index(step.reason), step.feature))
+        stops = 2 * len(self._groups(features.clear(), by_feature)) + 2
+        return np.vstack([of(part) for part in features.iter_slices(_BATCH_CELLS // (stops * len(self._reasons)) + 1)])

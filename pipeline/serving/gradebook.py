@@ -93,7 +93,8 @@ class Gradebook:
         if at is not None:
             answers = answers.filter((pl.col("time") <= _seconds(at, catalog.timezone)).fill_null(True))
         notes = [note for part in earlier for note in part.notes]
-        return Cohort(self.mastery.extended(catalog, further), catalog, codes, answers, now, notes)
+        warnings = [note for part in (*earlier, asked) for note in part.warnings]
+        return Cohort(self.mastery.extended(catalog, further), catalog, codes, answers, now, notes, warnings)
 
     @cached_property
     def _known(self) -> KnownAnswers:

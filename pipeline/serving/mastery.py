@@ -22,7 +22,7 @@ class Cohort:
     """Some `students`, as sorted codes, and their `answers`, sorted as a log is.
 
     `now` holds the time at which each student is described, or NaN for just after their last answer. `notes`
-    say what reading their history found.
+    and `warnings` say what reading their history found.
     """
 
     model: Mastery
@@ -31,6 +31,7 @@ class Cohort:
     answers: pl.DataFrame
     now: Array
     notes: Sequence[str]
+    warnings: Sequence[str]
 
     @property
     def everything(self) -> int:

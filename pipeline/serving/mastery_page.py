@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from pipeline.data.coding import natural_order
 from pipeline.errors import UserError
 from pipeline.pages.charts import Plot, Series, heat_map, plot
 from pipeline.pages.html import write_page
@@ -20,16 +21,12 @@ _COLUMNS, _PATHS, _POINTS, _LISTED = 20, 5, 12, 8
 _FEW, _MOVING = 5, 0.15
 
 
-def refuse_too_many(students: int) -> None:
-    if students > MOST_STUDENTS:
+def write_mastery_page(cohort: Cohort, path: Path) -> None:
+    if len(cohort.students) > MOST_STUDENTS:
         raise UserError(
-            f"A page holds at most {MOST_STUDENTS:,} students, and this would have {students:,}. "
+            f"A page holds at most {MOST_STUDENTS:,} students, and this would have {len(cohort.students):,}. "
             "Choose some with --group or --student, or write the table with -o."
         )
-
-
-def write_mastery_page(cohort: Cohort, path: Path) -> None:
-    refuse_too_many(len(cohort.students))
     table, everything = standings(cohort, every_subject=False), cohort.everything
     shown = [everything, *_subjects_to_show(table, np.append(cohort.catalog.parents, -1))]
     names = {code: ALL_SUBJECTS if code == everything else cohort.catalog.subject_names[code] for code in shown}
@@ -37,6 +34,8 @@ def write_mastery_page(cohort: Cohort, path: Path) -> None:
     routes = paths(cohort, shown, _POINTS) if cohort.model.tracker.ordered else table.clear()
     routes_of = routes.partition_by("student", "subject", as_dict=True)
     students = [_student(cohort, rows, names, routes_of) for rows in table.partition_by("student")]
+    place = {name: at for at, name in enumerate(natural_order(each["name"] for each in students))}
+    students.sort(key=lambda each: place[each["name"]])
     met = table.filter(pl.col("answers") > 0)
     falling = [each for each in students if (each["cells"][everything]["trend"] or 0) <= -_MOVING]
     write_page(
@@ -78,9 +77,8 @@ def _student(
     cohort: Cohort, rows: pl.DataFrame, names: Mapping[int, str], routes: Mapping[Any, pl.DataFrame]
 ) -> dict[str, Any]:
     code, cells = rows["student"][0], {row["subject"]: row for row in rows.iter_rows(named=True)}
-    weakest = sorted(
-        cells.keys() - {cohort.everything}, key=lambda each: (cells[each]["answers"] < _FEW, cells[each]["mastery"])
-    )
+    practised = [subject for subject, cell in cells.items() if subject != cohort.everything and cell["answers"] >= _FEW]
+    weakest = sorted(practised, key=lambda subject: cells[subject]["mastery"])
     drawn = [subject for subject in (cohort.everything, *weakest[:_PATHS]) if (code, subject) in routes]
     charts = [_chart(names[subject], routes[code, subject]) for subject in drawn]
     return {"code": code, "name": cohort.catalog.ids["student"][code], "cells": cells, "charts": charts}

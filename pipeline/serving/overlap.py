@@ -1,27 +1,33 @@
 """Telling which rows a log already holds, so that the same answers are never counted twice."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
 
-# A run of answers this long, or a batch this large, does not match the log by chance.
-_TELLING_RUN, _TELLING_BATCH = 5, 20
+# A run of answers this long does not match the log by chance.
+_TELLING_RUN = 5
 
 
-def already_held(held: pl.DataFrame, rows: pl.DataFrame, file_order: bool) -> Array:
-    """Which coded `rows`, all with results, are in `held`. With `file_order`, `order` is a place.
+def already_held(held: pl.DataFrame, rows: pl.DataFrame, moment: Sequence[str]) -> Array:
+    """Which coded `rows`, all with results, are in `held`. `moment` names the columns that say when each was.
 
     Rows are matched one for one: of three that are alike, one is new if two are held.
     """
     held = held.filter(pl.col("student").is_in(rows["student"].unique().implode()))
-    marks = [name for name in ("answer_id", "time", "order") if name in rows and not (file_order and name == "order")]
-    given = [name for name in marks if not rows[name].is_null().all()]
-    if file_order and not marks:
+    marks = [name for name in ("answer_id", *moment) if name in rows]
+    if "order" in rows and not marks:
         return _in_sequence(held, rows)
-    if marks and not given and len(rows) >= _TELLING_BATCH and _matched(held, rows, []).all():
-        return np.ones(len(rows), bool)
-    return _matched(held, rows, given or marks)
+    given = [name for name in marks if not rows[name].is_null().all()]
+    marked, found = np.zeros((2, len(rows)), bool)
+    for name in given:
+        marked |= rows[name].is_not_null().to_numpy()
+    for part, names in ((marked, given), (~marked, [])):
+        if part.any():
+            found[part] = _matched(held, rows.filter(part), names)
+    return found
 
 
 def _identity(marks: list[str]) -> list[str]:

@@ -29,14 +29,15 @@ _RULES = {
     "distractors": (("", QUESTION),),
     "history": (("^(attempt|since_question|same_question)", REPEAT), ("subject", SUBJECT)),
     "neighbours": (("", FORM),),
+    "pace": (("^usual", QUESTION), ("", FORM)),
     "recency": _RESULTS_BY_STUDENT,
+    "signals": (("^usual", QUESTION), ("", FORM)),
     "similar_questions": (("^(unevenness|steepness|letter_runs)", LEVEL), ("", SUBJECT)),
     "similar_students": (("", LEVEL),),
     "streaks": _RESULTS_BY_STUDENT,
     "subject_svd": (("^question", QUESTION),),
     "subject_tree": (("student", SUBJECT), ("", QUESTION)),
     "svd": (("", LEVEL),),
-    "text": (("", QUESTION),),
     "window": (("", FORM),),
 }
 _BY_KEY = (
@@ -52,13 +53,14 @@ _RULES |= dict.fromkeys(("target_encoding", "residual_encoding"), _BY_KEY)
 def reason_of(stage: FeatureStage, column: str) -> str:
     """A stage of the user's own is a reason of its own, under its name."""
     kind, name = stage.family.path.stem, column.replace(stage.prefix, "", 1)
-    if kind not in BUILTIN:
+    # A file of the user's may have a built-in's name, but does not lie among the other built-ins.
+    if kind not in BUILTIN or 2 * sum(f"{each}.py" in stage.family.folder for each in BUILTIN) < len(BUILTIN):
         return stage.name
     return next((reason for pattern, reason in _RULES.get(kind, ()) if re.search(pattern, name)), CIRCUMSTANCES)
 
 
-def ability_parts(stage: FeatureStage, features: pl.DataFrame) -> dict[str, Array]:
-    """What the student adds to the `ability` stage's logit, by reason. The rest of it is the question's."""
+def ability_parts(stage: FeatureStage, features: pl.DataFrame) -> dict[str, dict[str, Array]]:
+    """What the student adds to each of the `ability` stage's logits, by reason. The rest of each is the question's."""
 
     def own(name: str) -> Array | None:
         name = prefixed(stage.prefix, name)
@@ -66,10 +68,12 @@ def ability_parts(stage: FeatureStage, features: pl.DataFrame) -> dict[str, Arra
 
     effects = {name: values for name in _OF_EFFECT if (values := own(f"{name}_effect")) is not None}
     variance = sum(values for name in effects if (values := own(f"{name}_variance")) is not None)
-    parts, scale = {LEVEL: np.zeros(len(features))}, 1 / np.sqrt(1 + np.pi / 8 * variance)
-    if "overall" not in effects and (typical := own("_typical")) is not None:
-        fitted = own("irt_logit" if effects else "ability_logit")
-        parts[LEVEL] += 0 if fitted is None else scale * (fitted - logit(typical))
+    level, scale = np.zeros(len(features)), 1 / np.sqrt(1 + np.pi / 8 * variance)
+    # Under completion, the level is in an item model's logit, and no effect stands for it.
+    fitted, typical = own("irt_logit" if effects else "ability_logit"), own("_typical")
+    if fitted is not None and typical is not None:
+        level = fitted - logit(typical)
+    parts = {LEVEL: scale * level}
     for name, values in effects.items():
         parts[_OF_EFFECT[name]] = parts.get(_OF_EFFECT[name], 0) + scale * values
-    return parts
+    return {f"{stage.prefix}ability_logit": parts, f"{stage.prefix}irt_logit": {LEVEL: level}}

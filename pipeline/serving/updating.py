@@ -24,24 +24,28 @@ class NewAnswers:
     catalog: Catalog
     held: int
     notes: list[str]
+    warnings: list[str]
 
     @classmethod
     def read(cls, model: TrainedModel, table: object) -> "NewAnswers":
         # Without `latest`, a missing time stays missing. One made up anew at each read would never match itself.
         reader = replace(model.reader, recipe=model.reader.recipe.model_copy(update={"latest": {}}))
         given, catalog = reader.read_answers(table)
-        held = already_held(model.answers, given.coded, file_order=reader.recipe.next_order is not None)
-        return cls(given.coded.filter(~held), catalog, int(held.sum()), given.notes)
+        held = already_held(model.answers, given.coded, reader.recipe.moment)
+        rows = given.coded.filter(~held)
+        blanks = {name: rows[name].null_count() for name in model.reader.recipe.latest}
+        notes = [f"Rows with no {name}, placed after their student's others: {n:,}." for name, n in blanks.items() if n]
+        return cls(rows, catalog, int(held.sum()), [*given.notes, *notes], [*given.warnings, *notes])
 
 
 def with_table(model: TrainedModel, table: object) -> tuple[TrainedModel, list[str]]:
-    """A model that also holds the answers in `table`, and notes on reading it."""
+    """A model that also holds the answers in `table`, and warnings from reading it."""
     new, recipe = NewAnswers.read(model, table), model.reader.recipe
     for name in recipe.latest:
         if len(new.rows) and new.rows[name].is_null().all():
             header = recipe.headers[name][0]
             raise UserError(f"The log is ordered by '{header}', so answers that join it need that column too.")
-    return with_answers(model, new.rows, new.catalog), new.notes
+    return with_answers(model, new.rows, new.catalog), new.warnings
 
 
 def with_answers(model: TrainedModel, rows: pl.DataFrame, catalog: Catalog) -> TrainedModel:

@@ -61,7 +61,8 @@ def test_new_questions_call_for_an_update_and_changed_marking_for_a_run(cli, tra
 
 
 def test_rows_that_cannot_test_the_model_give_no_verdict(model, unordered, world, log):
-    for each, rows in [(model, log), (model, log.drop("timestamp")), (unordered, log)]:
+    partly = log.with_columns(pl.when(pl.col("item_id") > 40).then("timestamp"))
+    for each, rows in [(model, log), (model, log.drop("timestamp")), (model, partly), (unordered, log)]:
         found = each.evaluate(rows)
         assert (found.verdict, found.answers, found.held) == ("too few", 0, len(log))
     assert model.evaluate(world.history("a", [1] * 9, day=9)).verdict == "too few"

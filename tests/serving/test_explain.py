@@ -62,12 +62,12 @@ def test_under_completion_the_students_level_is_apart_from_the_question(unordere
 
 def test_a_users_own_stage_is_a_reason(fit, world, tmp_path):
     (tmp_path / "features").mkdir()
-    (tmp_path / "features" / "odd_minute.py").write_text(
+    (tmp_path / "features" / "pace.py").write_text(
         "import polars as pl\ndef transform(rows):\n    return rows.select('row', odd=pl.col('time') // 60 % 2)\n"
     )
     log = world.log(100).drop("ability").with_columns(correct=pl.col("correct") * (pl.col("timestamp") // 60 % 2))
     table = assert_adds_up(fit(log, features=tmp_path / "features"), log.head(2).with_columns(user_id=pl.lit("new")))
-    assert table.filter(reason="odd_minute")["logit"].abs().max() > 1
+    assert table.filter(reason="pace")["logit"].abs().max() > 1
 
 
 def test_the_command_gives_ids_and_the_chance(cli, trained, model, tmp_path):

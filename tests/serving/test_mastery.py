@@ -132,14 +132,15 @@ def test_a_project_with_no_model_gives_mastery(cli, log, tmp_path):
     assert pl.read_csv(tmp_path / "mastery.csv").filter(subject="All subjects")["answers"].sum() == len(log)
 
 
-def test_the_page_is_written_on_request_and_keeps_names_as_text(cli, trained, world, tmp_path):
+def test_the_page_is_written_on_request_and_keeps_names_as_text(cli, trained, world, log, tmp_path):
     name, page = "<script>alert(1)</script>", tmp_path / "class.html"
     world.history(name, DOWN).write_csv(tmp_path / "history.csv")
     assert cli("mastery", trained, "--history", tmp_path / "history.csv", "--page", page)[0] == 0
+    practised = len(log.group_by("user_id", "skill_id").len().filter(pl.col("len") >= 5))
     text = page.read_text(encoding="utf-8")
     assert "<script" not in text
     assert "&lt;script&gt;" in re.search("Falling most.*", text)[0]
-    assert (text.count("<section"), text.count("<svg")) == (81, 80 * 4 + 2)
+    assert (text.count("<section"), text.count("<svg")) == (81, 81 + practised + 1)
     assert not list((trained / "outputs").glob("mastery*"))
 
 

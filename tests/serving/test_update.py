@@ -91,15 +91,15 @@ def test_runs_in_file_order_are_matched_wherever_they_are_cut():
             {"student": 0, "question": random.integers(40, size=40), "correct": random.integers(2, size=40)}
         )
         whole, (start, cut) = whole.with_row_index("order"), sorted(random.integers(1, 35, size=2))
-        held = already_held(whole.head(cut), whole[start:], file_order=True)
+        held = already_held(whole.head(cut), whole[start:], [])
         assert held.tolist() == [True] * (cut - start) + [False] * (40 - cut)
 
 
 def test_a_repeat_attempt_is_no_duplicate():
     held = pl.DataFrame({"student": 0, "question": [1, 2], "correct": 0, "time": [5.0, 6.0]})
     rows = pl.DataFrame({"student": 0, "question": 1, "correct": [0, 1, 0, 0], "time": [5.0, 5.0, 5.0, 9.0]})
-    assert already_held(held, rows, file_order=False).tolist() == [True, False, False, False]
-    assert already_held(held.drop("time"), rows.drop("time"), file_order=False).tolist() == [True, False, False, False]
+    assert already_held(held, rows, ["time"]).tolist() == [True, False, False, False]
+    assert already_held(held.drop("time"), rows.drop("time"), []).tolist() == [True, False, False, False]
 
 
 def test_corrections_and_deletions_in_the_files_count(cli, copy, log):
