@@ -12,6 +12,11 @@ def shift(sums: Array, smoothing: float) -> Array:
     return np.asarray(sums[..., 0] / (sums[..., 1] + smoothing))
 
 
+def wants(needed: set[str] | None, *starts: str) -> bool:
+    """Whether any column whose name begins in one of these ways is `needed`."""
+    return needed is None or any(name.startswith(starts) for name in needed)
+
+
 def keys_needed(keys: list[list[str]], needed: set[str] | None) -> list[list[str]]:
     """The keys behind the `needed` columns, whose names hold their key in brackets."""
     return [key for key in keys if needed is None or any(f"({name_of(key)})" in name for name in needed)]

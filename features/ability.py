@@ -6,7 +6,6 @@ tracks them. `ability_logit` is the prediction, and `_expected` is the probabili
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,35 +19,13 @@ from pipeline.latent.effects import Shifts, fit_effects
 from pipeline.latent.items import Items, ItemSettings, abilities, predictive_logit
 from pipeline.latent.online import run_filter
 from pipeline.latent.subjects import tag_weights
+from pipeline.latent.tracking import DYNAMICS, USUAL
 
 from ._items import fit_questions, items_for
 
 SHARED = True
 
 _ITEM_ROWS = 2_000_000
-
-
-class _Prior(NamedTuple):
-    """An effect's variance; how it fades with steps and with time; and the variance and mean that an answer adds."""
-
-    variance: float
-    step_fading: float
-    time_fading: float
-    drift: float
-    gain: float
-
-
-# Where the search for each effect's prior starts.
-_START = {
-    "overall": _Prior(0.8, 0.001, 0.003, 0.002, 0.003),
-    "traits": _Prior(0.7, 0.002, 0.003, 0.002, 0.001),
-    "form": _Prior(0.2, 0.2, 0.5, 0.003, 0.003),
-    "subjects": _Prior(0.2, 0.002, 0.01, 0.003, 0.03),
-    "topic": _Prior(0.2, 0.05, 0.1, 0.01, 0.03),
-    "repeat": _Prior(0.2, 0.01, 0.03, 0.01, 0.1),
-    "quiz": _Prior(0.1, 0.003, 0.03, 0.003, 0.003),
-    "day": _Prior(0.1, 0.003, 0.03, 0.003, 0.003),
-}
 
 
 class Params(Settings):
@@ -132,7 +109,7 @@ def transform(
         if not params.effects:
             return answers.view.frame({"ability_logit": columns.pop("irt_logit"), **columns})
         if needed is not None and not needed & _from_effects():
-            return answers.view.frame(columns)
+            return answers.view.frame(columns, needed)
     model = _Effects(answers, params, catalog, columns.get("irt_logit"))
     shifts = model.shifts(model.priors(constants))
     columns["ability_logit"] = model.logit(shifts)
@@ -140,11 +117,11 @@ def transform(
         columns |= {f"{name}_effect": mean, f"{name}_variance": variance}
     if protocol == "forecast":
         columns |= {"_expected": expit(columns["ability_logit"]), "ability": shifts.mean.sum(axis=1)}
-    return answers.view.frame(columns)
+    return answers.view.frame(columns, needed)
 
 
 def _from_effects() -> set[str]:
-    return {"ability_logit", *(f"{name}_{what}" for name in _START for what in ("effect", "variance"))}
+    return {"ability_logit", *(f"{name}_{what}" for name in USUAL for what in ("effect", "variance"))}
 
 
 def _effect_names(params: Params, columns: Collection[str], calendar: bool, protocol: str) -> list[str]:
@@ -202,7 +179,7 @@ class _Effects:
         self.view, self.forecast = view, static is None
         protocol = "forecast" if self.forecast else "completion"
         self.names = _effect_names(params, view.rows.columns, catalog.calendar, protocol)
-        self.fields = _Prior._fields if self.forecast else ("variance",)
+        self.fields = DYNAMICS if self.forecast else DYNAMICS[:1]
         self.design = Design.of([_slot(name, answers, catalog) for name in self.names])
         self.offset = predictive_logit(items.easiness, np.zeros(1), items.guess)[item] if static is None else static
         self.item_variance = items.spread[item, 0] if self.forecast else 0.0
@@ -212,7 +189,10 @@ class _Effects:
         """A row for each effect, and a column for each of `fields`."""
         return np.array(
             [
-                [constants.get(f"{name}.{field}", getattr(_START[name], field)) for field in self.fields]
+                [
+                    constants.get(f"{name}.{field}", usual)
+                    for field, usual in zip(self.fields, USUAL[name], strict=False)
+                ]
                 for name in self.names
             ]
         )

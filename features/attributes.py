@@ -3,7 +3,7 @@
 import polars as pl
 from pydantic import Field
 
-from pipeline.features import Availability, Catalog, Settings, State, place_among
+from pipeline.features import Availability, Catalog, Settings, State, View, place_among
 
 LABELS = False
 
@@ -26,18 +26,22 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
     }
 
 
-def transform(rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str, needed: set[str] | None
+) -> pl.DataFrame:
     left_out = (*_NOT_MEASURES, *Availability(protocol, catalog.signals).unknown)
     given = [name for name, dtype in rows.schema.items() if dtype.is_float() and name not in left_out]
     given += [name for name in ("gender", "premium") if name in rows]
-    ranks = {f"rank({name})": _rank(name, known, catalog) for name, known in state.items()}
-    return rows.filter("wanted").select("row", *(pl.col(name).alias(f"given({name})") for name in given), **ranks)
+    columns = {f"given({name})": rows[name] for name in given}
+    columns |= {f"rank({name})": _rank(rows[name], known, catalog) for name, known in state.items()}
+    return View(rows).frame(columns, needed)
 
 
-def _rank(name: str, known: int, catalog: Catalog) -> pl.Expr:
+def _rank(codes: pl.Series, known: int, catalog: Catalog) -> pl.Series:
     """An id first met at scoring time takes the place that it would have had, or none if it is not the log's own."""
-    ids = catalog.ids.get(name, pl.Series(dtype=pl.String))
+    if not (codes.to_numpy() >= known).any():
+        return codes
+    ids = catalog.ids.get(codes.name, pl.Series(dtype=pl.String))
     old = ids.head(known)
     places = {code: place_among(old, new) for code, new in enumerate(ids.slice(known), known)}
-    fresh = pl.col(name).replace_strict(places, default=None, return_dtype=pl.Int32)
-    return pl.when(pl.col(name) < known).then(name).otherwise(fresh)
+    return codes.zip_with(codes < known, codes.replace_strict(places, default=None, return_dtype=codes.dtype))

@@ -39,7 +39,9 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
     return {"picks": picks, "items": items.state()}
 
 
-def transform(rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str, needed: set[str] | None
+) -> pl.DataFrame:
     view, items, n_options = View(rows), Items(**state["items"]), catalog.size("option")
     picks = Picks.of(view, state["picks"])
     question = np.minimum(view.question, len(items.mean) // (n_options + 1) - 1)
@@ -52,7 +54,7 @@ def transform(rows: pl.DataFrame, state: State, catalog: Catalog, protocol: str)
         "distractor_share": picks.distractors,
         "top_distractor_share": picks.distractors[view.wanted].max(axis=1),
     }
-    return view.frame(columns | _habits(view, picks, protocol))
+    return view.frame(columns | _habits(view, picks, protocol), needed)
 
 
 def _logits(view: View, trials: Trials, items: Items, protocol: str) -> Array:

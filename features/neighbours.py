@@ -5,7 +5,7 @@ import polars as pl
 
 from pipeline.features import Layout, View
 
-from ._encoding import shift
+from ._encoding import shift, wants
 
 PROTOCOLS = ("completion",)
 
@@ -20,15 +20,17 @@ def check(layout: Layout) -> str | None:
     return None if layout.ordered else "neighbours needs a time or order column."
 
 
-def transform(rows: pl.DataFrame) -> pl.DataFrame:
+def transform(rows: pl.DataFrame, needed: set[str] | None) -> pl.DataFrame:
     view = View(rows)
     residuals = view.residuals()
     tied = view.total(residuals, "step")[view.wanted]
     columns = {"tied_answers": shift(tied, 0.5), "tied_count": view.total(np.ones((len(view), 1)), "step")[:, 0]}
     for scope, key in {"": (), **({"quiz_": ("quiz",)} if "quiz" in view else {})}.items():
         for name, keep in _KEEP.items():
+            if not wants(needed, f"{scope}{name}_answers", *[f"{scope}answers_"] * (name == "near")):
+                continue
             before, after = (side(residuals, *key, keep=keep)[view.wanted] for side in (view.earlier, view.later))
             columns[f"{scope}{name}_answers"] = shift(before + tied + after, 0.5)
             if name == "near":
                 columns |= {f"{scope}answers_before": shift(before, 0.5), f"{scope}answers_after": shift(after, 0.5)}
-    return view.frame(columns)
+    return view.frame(columns, needed)

@@ -8,11 +8,12 @@ from pydantic import Field
 
 from pipeline.features import Array, Layout, Settings, View, at
 
-from ._encoding import shift
+from ._encoding import shift, wants
 
 _KEEPS = {"": (0.5, 0.8, 0.95, 1.0), "tags": (0.5, 0.8, 1.0), "question": (0.6, 1.0), "quiz": (0.8, 1.0)}
 _OTHER_KEEPS = (0.7, 1.0)
 _PATTERN_LENGTH = 4
+_PATTERNS = ("last_result", "pattern")
 _RECENT = ("last_surprise", "last_typical", "time_since", "surprise_", "lead_", "right", "wrongs")
 
 
@@ -31,18 +32,18 @@ def check(layout: Layout) -> str | None:
 
 def provides(params: Params, layout: Layout) -> list[str]:
     scopes = _scopes(params, layout.columns)
-    return [f"{_label(scope)}{name}" for scope in scopes for name in ("last_result", "pattern")]
+    return [f"{_label(scope)}{name}" for scope in scopes for name in _PATTERNS]
 
 
 def transform(rows: pl.DataFrame, params: Params, needed: set[str] | None) -> pl.DataFrame:
     view, columns = View(rows), dict[str, Array]()
     for scope in _scopes(params, rows.columns):
         key = (scope,) if scope else ()
-        found = _patterns(view, key)
-        if needed is None or any(name.startswith(_label(scope) + start) for name in needed for start in _RECENT):
+        found = _patterns(view, key) if wants(needed, *(_label(scope) + start for start in _PATTERNS)) else {}
+        if wants(needed, *(_label(scope) + start for start in _RECENT)):
             found |= _recent(view, key, _KEEPS.get(scope, _OTHER_KEEPS))
         columns |= {f"{_label(scope)}{name}": values for name, values in found.items()}
-    return view.frame(columns)
+    return view.frame(columns, needed)
 
 
 def _scopes(params: Params, columns: Collection[str]) -> list[str]:

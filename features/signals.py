@@ -24,7 +24,7 @@ def transform(rows: pl.DataFrame, state: State, protocol: str, needed: set[str] 
     for signal, fitted in state.items():
         if needed is None or any(name.endswith(f"({signal})") for name in needed):
             columns |= {f"{how}({signal})": each for how, each in _columns(view, signal, fitted, protocol).items()}
-    return view.frame(columns)
+    return view.frame(columns, needed)
 
 
 def _columns(view: View, signal: str, fitted: State, protocol: str) -> dict[str, Array]:

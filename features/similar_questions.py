@@ -13,7 +13,7 @@ from pydantic import Field
 from pipeline.features import WEIGHTINGS, Array, Catalog, Settings, SimilarQuestions, State, View
 
 from ._effort import Effort
-from ._encoding import shift, shifts_by_likeness
+from ._encoding import shift, shifts_by_likeness, wants
 from ._picks import Picks, fit_picks
 
 # The weighting of neighbours behind the columns that start with each name.
@@ -38,15 +38,21 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog) -> State:
     return {"similar": vars(similar), "picks": fit_picks(source, catalog) if "option" in source else None}
 
 
-def transform(rows: pl.DataFrame, state: State, protocol: str, questions: Mapping[str, Array]) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, state: State, protocol: str, questions: Mapping[str, Array], needed: set[str] | None
+) -> pl.DataFrame:
     view, similar = View(rows), SimilarQuestions(**state["similar"])
     picks = state["picks"] and Picks.of(view, state["picks"], rows["_expected"].to_numpy())
     columns = _results(view, similar, protocol)
-    if questions:
+    if questions and wants(needed, "alike_"):
         columns |= _on_alike(view, questions, protocol)
     if picks:
         columns |= _choices(view, picks, similar, protocol)
-    return view.frame(columns | _unevenness(view, picks, similar, protocol))
+    if wants(needed, "unevenness", "letter_runs"):
+        columns |= _unevenness(view, picks, similar, protocol)
+    if wants(needed, "steepness"):
+        columns["steepness"] = _steepness(view, protocol)
+    return view.frame(columns, needed)
 
 
 def _results(view: View, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:
@@ -91,20 +97,17 @@ def _choices(view: View, picks: Picks, similar: SimilarQuestions, protocol: str)
 
 
 def _unevenness(view: View, picks: Picks | None, similar: SimilarQuestions, protocol: str) -> dict[str, Array]:
-    """How well this student's answers follow from their answers to close questions, and from a question's easiness."""
-    residuals, easiness = view.residuals(), view.rows["easiness"].to_numpy()
+    """How well this student's answers follow from their answers to close questions."""
+    residuals = view.residuals()
     letters, (surprise, variance) = picks.letters if picks else np.empty((len(view), 0)), residuals.T
     kin = similar.sums(view, np.arange(len(view)), protocol, ["kin"], residuals=residuals, letters=letters)["kin"]
-    each = {
-        "followed": shift(kin["residuals"], 1.0) * surprise,
-        "same_letter": (kin["letters"] * letters).sum(axis=1),
-        "variance": variance,
-        "by_easiness": easiness * surprise,
-        "by_easiness_variance": easiness**2 * variance,
-    }
-    total = dict(zip(each, view.known(np.column_stack(list(each.values())), protocol)[view.wanted].T, strict=True))
-    columns = {
-        "unevenness": total["followed"] / (total["variance"] + 5),
-        "steepness": easiness[view.wanted] * total["by_easiness"] / (total["by_easiness_variance"] + 8),
-    }
-    return columns | ({"letter_runs": total["same_letter"] / (total["variance"] + 5)} if picks else {})
+    each = [shift(kin["residuals"], 1.0) * surprise, np.einsum("ro,ro->r", kin["letters"], letters), variance]
+    followed, same_letter, weight = view.known(np.column_stack(each), protocol)[view.wanted].T
+    return {"unevenness": followed / (weight + 5)} | ({"letter_runs": same_letter / (weight + 5)} if picks else {})
+
+
+def _steepness(view: View, protocol: str) -> Array:
+    """The shift in the logit, if easiness matters more or less to this student than to most."""
+    easiness = view.rows["easiness"].to_numpy()
+    sums = view.known(view.residuals() * np.column_stack([easiness, easiness**2]), protocol)[view.wanted]
+    return np.asarray(easiness[view.wanted] * shift(sums, 8))

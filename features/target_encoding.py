@@ -68,7 +68,7 @@ def transform(
         # Under forecast a student's earlier answers are all visible in every fit, so their count needs no scaling.
         scale = 1.0 if protocol == "forecast" and "student" in key else state["scale"]
         columns |= _named(key, right[:, 1], (sums[:, 0] + sums[:, 1]) * scale, options, params)
-    return view.frame(columns)
+    return view.frame(columns, needed)
 
 
 def crossfit(rows: pl.DataFrame, blocks: Array, params: Params, catalog: Catalog, train_rows: int) -> pl.DataFrame:

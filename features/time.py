@@ -6,6 +6,8 @@ from pydantic import Field
 
 from pipeline.features import Array, Catalog, Layout, Settings, View, at, local_time
 
+from ._encoding import wants
+
 LABELS = False
 
 _DAY = 86_400
@@ -33,12 +35,19 @@ def provides(layout: Layout) -> list[str]:
     return names + future * (layout.protocol == "completion")
 
 
-def transform(rows: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, params: Params, catalog: Catalog, protocol: str, needed: set[str] | None
+) -> pl.DataFrame:
     view = View(rows)
-    columns: dict[str, Array | pl.Series] = {**_gaps(view, protocol), **_sessions(view, params.session_minutes * 60)}
+    columns = dict[str, Array | pl.Series]()
+    if wants(needed, "gap", "elapsed", "quiz_", "next_"):
+        columns |= _gaps(view, protocol)
+    if wants(needed, "session"):
+        columns |= _sessions(view, params.session_minutes * 60)
     if catalog.calendar:
-        columns |= rows.select(_calendar(local_time(catalog)) + (_age() if "birth" in rows else [])).to_dict()
-    return view.frame(columns)
+        dated = _calendar(local_time(catalog)) | (_age() if "birth" in rows else {})
+        columns |= rows.select_seq(**{name: each for name, each in dated.items() if wants(needed, name)}).to_dict()
+    return view.frame(columns, needed)
 
 
 def _since_first(view: View, time: Array, *key: str) -> Array:
@@ -69,32 +78,32 @@ def _sessions(view: View, longest_gap: float) -> dict[str, Array]:
     opens = (np.diff(time, prepend=np.nan) > longest_gap) & (np.diff(view.student, prepend=-1) == 0)
     opened = np.cumsum(opens)
     number = _since_first(view, opened).astype(np.int32)
-    within = View(view.rows.select("student", "step", session=number))
+    within = View(view.rows[["student", "step"]].hstack([pl.Series("session", number)]))
     position, elapsed = within.count_earlier("session"), _since_first(within, time, "session")
     return {"session": number, "session_position": position, "session_elapsed": elapsed}
 
 
-def _calendar(time: pl.Expr) -> list[pl.Expr]:
+def _calendar(time: pl.Expr) -> dict[str, pl.Expr]:
     days = (time / _DAY).floor().cast(pl.Int32)
     day, weekday = days.cast(pl.Date).dt.day(), ((days + 3) % 7).cast(pl.Int8)
     first_weekday = (weekday - day + 1) % 7
-    return [
-        days.alias("_date"),
-        weekday.alias("weekday"),
-        (time % _DAY // 3600).cast(pl.Int8).alias("hour"),
-        day.alias("day"),
-        ((day + first_weekday + 6) // 7).alias("week_of_month"),
-    ]
+    return {
+        "_date": days,
+        "weekday": weekday,
+        "hour": (time % _DAY // 3600).cast(pl.Int8),
+        "day": day,
+        "week_of_month": ((day + first_weekday + 6) // 7),
+    }
 
 
-def _age() -> list[pl.Expr]:
+def _age() -> dict[str, pl.Expr]:
     days = (pl.col("time") - pl.col("birth")) / _DAY
     years = (days // 365).cast(pl.Int32)
     age = years.clip(_YOUNGEST, _OLDEST).cast(pl.Int8)
-    return [
-        days.alias("age_days"),
-        age.alias("age"),
-        ((age - _YOUNGEST) // 3).alias("age_group"),
-        pl.col("birth").is_null().alias("no_birth_date"),
-        years.is_between(_YOUNGEST, _OLDEST).alias("school_age"),
-    ]
+    return {
+        "age_days": days,
+        "age": age,
+        "age_group": ((age - _YOUNGEST) // 3),
+        "no_birth_date": pl.col("birth").is_null(),
+        "school_age": years.is_between(_YOUNGEST, _OLDEST),
+    }

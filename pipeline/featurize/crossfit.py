@@ -11,7 +11,7 @@ from pipeline.compiled import Array
 from pipeline.data.availability import Availability
 from pipeline.featurize.blocks import Blocks, Pass
 from pipeline.featurize.family import State
-from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, needed_from, with_upstream
+from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, needed_from, with_upstream, without
 
 
 def as_rows(answers: pl.DataFrame, wanted: Array | pl.Series | bool = True) -> pl.DataFrame:
@@ -32,7 +32,7 @@ def _with_needs(
 ) -> pl.DataFrame:
     """The user's columns may have any name. Where a stage makes the same one, only a declared key prevails."""
     made = {each.name: each for name in stage.needs for each in upstream[name] if each.name not in common.catalog.keys}
-    return rows[[name for name in rows.columns if name not in made]].hstack(list(made.values())) if made else rows
+    return without(rows, made).hstack(list(made.values())) if made else rows
 
 
 @dataclass
@@ -193,7 +193,7 @@ def transform_with(
         if not own <= set(made.columns):  # The family skipped more than `needed` allows.
             made = make(common)
         if feeds:
-            upstream[stage.name] = pl.DataFrame([each for each in made if passed is None or each.name in passed])
+            upstream[stage.name] = made if passed is None else without(made, set(made.columns) - passed)
             common = stage.sharing(states[stage.name], common)
-        columns.extend(made.filter(rows["wanted"]) if feeds and made.width else made)
+        columns.extend((each.filter(rows["wanted"]) for each in made) if feeds else made)
     return pl.DataFrame(columns)

@@ -37,7 +37,7 @@ def discover(root: Path) -> dict[str, FamilyFile]:
 
 # In a checkout, the user's files lie among the built-in ones, so the folder alone cannot tell them apart.
 BUILTIN = frozenset({
-    "ability", "attributes", "classmates", "distractors", "history", "neighbours", "pace", "problem_sets", "recency",
-    "residual_encoding", "signals", "similar_questions", "similar_students", "streaks", "subject_svd", "subject_tree",
-    "svd", "target_encoding", "text", "time", "window",
+    "ability", "attributes", "classmates", "distractors", "history", "neighbours", "pace", "practice", "problem_sets",
+    "recency", "residual_encoding", "signals", "similar_questions", "similar_students", "streaks", "subject_svd",
+    "subject_tree", "svd", "target_encoding", "text", "time", "window",
 })  # fmt: skip

@@ -95,12 +95,12 @@ class FeatureStage:
         self, rows: pl.DataFrame, state: State, common: CommonArguments, needed: Collection[str] | None = None
     ) -> pl.DataFrame:
         """The columns of the wanted rows, in order, from batches of whole students. `needed` keeps only those named."""
-        shown = self._permitted(rows, common).drop(ANSWER_KEY, strict=False)
+        shown = without(self._permitted(rows, common), [ANSWER_KEY])
         own = None if needed is None else {name.replace(self.prefix, "", 1) for name in needed}
 
         def batch(span: slice) -> pl.DataFrame:
             columns = self._transform_batch(shown[span], state, common, own)
-            return columns if needed is None else pl.DataFrame([each for each in columns if each.name in needed])
+            return columns if needed is None else without(columns, set(columns.columns).difference(needed))
 
         parts = in_threads(batch, batches(rows["student"].to_numpy(), _BATCH_ROWS))
         if any(part.schema != parts[0].schema for part in parts[1:]):
@@ -122,7 +122,7 @@ class FeatureStage:
         return after.select(pl.all().gather(latest.set(latest < 0, None)))
 
     def _permitted(self, rows: pl.DataFrame, common: CommonArguments) -> pl.DataFrame:
-        return rows if self.family.uses_labels else rows.drop(common.availability.revealing, strict=False)
+        return rows if self.family.uses_labels else without(rows, common.availability.revealing)
 
     def _call(self, function: str, common: CommonArguments, **given: object) -> Any:
         questions = {name: each for need in self.needs for name, each in common.per_question.get(need, {}).items()}
@@ -171,6 +171,14 @@ class FeatureStage:
                 f"column '{column.name}' is {dtype}, not numbers or booleans. Map it to fixed integer codes."
             )
         return column.cast(pl.Float32)
+
+
+def without(frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    """`frame.drop(names, strict=False)` without the query planner, whose start-up would dominate a small call."""
+    frame = frame.clone()
+    for name in set(names).intersection(frame.columns):
+        frame.drop_in_place(name)
+    return frame if frame.width else pl.DataFrame()
 
 
 def prefixed(prefix: str, name: str) -> str:

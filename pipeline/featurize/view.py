@@ -1,6 +1,6 @@
 """A frame of rows as arrays, with the passes over a student's answers that most families need."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from pipeline.featurize import running
 from pipeline.featurize.index import Index
 
 MISSING = -1
+_FEW_ROWS = 20_000
 _NULL_BITS = np.iinfo(np.int32).min
 
 
@@ -33,7 +34,7 @@ class View:
         """A coded column, with -1 where it is null or absent."""
         if name not in self:
             return np.full(len(self), MISSING, np.int32)
-        return self.rows[name].cast(pl.Int32).fill_null(MISSING).to_numpy(writable=True)
+        return _filled(self.rows[name].cast(pl.Int32), MISSING)
 
     def floats(self, name: str) -> Array:
         """A column with NaN where it is null or absent."""
@@ -44,11 +45,10 @@ class View:
         if name not in self._bits:
             column = self.rows[name]
             if column.dtype.is_float():
-                values = (column.cast(pl.Float32).fill_nan(None).fill_null(np.inf).to_numpy() + np.float32(0)).view(
-                    np.int32
-                )
+                floats = column.cast(pl.Float32).to_numpy() + np.float32(0)
+                values = np.where(np.isnan(floats), np.float32(np.inf), floats).view(np.int32)
             else:
-                values = column.cast(pl.Int32, wrap_numerical=True).fill_null(_NULL_BITS).to_numpy()
+                values = _filled(column.cast(pl.Int32, wrap_numerical=True), _NULL_BITS, writable=False)
             # Read-only throughout, so that each kernel is compiled for one type of array.
             values.flags.writeable = False
             self._bits[name] = values
@@ -79,7 +79,9 @@ class View:
     @cached_property
     def moment(self) -> Array:
         """A number that rises at each new step or student."""
-        changed = (np.diff(self.student, prepend=-1) != 0) | (np.diff(self.ints("step"), prepend=-1) != 0)
+        changed = np.ones(len(self), bool)
+        student, step = self.bits("student"), self.ints("step")
+        changed[1:] = (student[1:] != student[:-1]) | (step[1:] != step[:-1])
         return np.cumsum(changed, dtype=np.int32)
 
     @cached_property
@@ -148,13 +150,22 @@ class View:
         p = self.rows[expected].to_numpy()
         return np.column_stack([(self.correct - p) * self.seen, p * (1 - p) * self.seen])
 
-    def frame(self, columns: Mapping[str, Array | pl.Series]) -> pl.DataFrame:
-        """What `transform` returns. Each column covers all rows or the wanted ones. A matrix is per option."""
+    def frame(self, columns: Mapping[str, Array | pl.Series], needed: Collection[str] | None = None) -> pl.DataFrame:
+        """What `transform` returns. Each column covers all rows or the wanted ones. A matrix is per option.
+
+        With `needed`, other columns are left out.
+        """
         series = [self.rows["row"].filter(self.rows["wanted"])]
         for name, values in columns.items():
-            picked = values if len(values) == len(self.wanted) else values[self.wanted]
+            if needed is not None and name not in needed and len(values.shape) == 1:
+                continue
+            if len(values) == len(self.wanted):
+                picked = values
+            else:
+                picked = values.filter(self.rows["wanted"]) if isinstance(values, pl.Series) else values[self.wanted]
             if isinstance(picked, np.ndarray) and picked.ndim == 2:
-                series += [pl.Series(f"{name}@{option}", picked[:, option]) for option in range(picked.shape[1])]
+                options = {f"{name}@{option}": each for option, each in enumerate(picked.T)}
+                series += [pl.Series(name, each) for name, each in options.items() if needed is None or name in needed]
             else:
                 series.append(pl.Series(name, picked))
         return pl.DataFrame(series)
@@ -174,6 +185,16 @@ def local_time(catalog: Catalog) -> pl.Expr:
         return pl.col("time")
     stamp = (pl.col("time") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(catalog.timezone)
     return stamp.dt.replace_time_zone(None).dt.epoch("ms") / 1000
+
+
+def _filled(column: pl.Series, missing: int, writable: bool = True) -> Array:
+    """Int32 values. A polars expression costs more to start than numpy takes over a few students' rows."""
+    if not column.has_nulls():
+        return column.to_numpy(writable=writable)
+    if len(column) > _FEW_ROWS:
+        return column.fill_null(missing).to_numpy(writable=writable)
+    floats = column.to_numpy()
+    return np.where(np.isnan(floats), missing, floats).astype(np.int32)
 
 
 def _matrix(values: Array) -> Array:

@@ -33,6 +33,8 @@ def bounds(starts: Array, part: slice) -> Array:
 
 def batches(student: Array, rows: int) -> list[slice]:
     """Slices of about `rows` rows that never cut a student in two."""
+    if 0 < len(student) <= rows:
+        return [slice(0, len(student))]
     starts = run_starts(student)
     edges = np.unique(starts[np.searchsorted(starts, [*range(0, len(student), rows), len(student)])])
     return [slice(start, stop) for start, stop in pairwise(edges.tolist())]

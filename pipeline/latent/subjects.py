@@ -1,11 +1,31 @@
 """The subject tree as sparse matrices."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar, cast
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from pipeline.data.catalog import Catalog
 
+T = TypeVar("T")
 
+
+def once_per_catalog(function: Callable[[Catalog], T]) -> Callable[[Catalog], T]:
+    """Keep the result on the catalog, as `cached_property` would. Callers share it, so they leave it unchanged."""
+    name = f"{function.__module__}.{function.__qualname__}"
+
+    @wraps(function)
+    def kept(catalog: Catalog) -> T:
+        if name not in vars(catalog):
+            vars(catalog)[name] = function(catalog)
+        return cast("T", vars(catalog)[name])
+
+    return kept
+
+
+@once_per_catalog
 def lineage(catalog: Catalog) -> csr_array:
     """Subject x subject: 1 for each subject itself and each of its ancestors."""
     size = len(catalog.parents)
@@ -17,6 +37,7 @@ def lineage(catalog: Catalog) -> csr_array:
     return csr_array((np.ones(len(row)), (row, column)), shape=(size, size))
 
 
+@once_per_catalog
 def listed(catalog: Catalog) -> csr_array:
     """Subject list x subject: 1 for each subject in the list. One more row, which -1 picks, is empty."""
     starts = np.append(catalog.tag_starts, catalog.tag_starts[-1])
@@ -32,11 +53,13 @@ def unit_rows(matrix: csr_array) -> csr_array:
     )
 
 
+@once_per_catalog
 def tag_weights(catalog: Catalog) -> csr_array:
     """Like `listed`, with ancestors added and rows of length 1."""
     return unit_rows(listed(catalog) @ lineage(catalog))
 
 
+@once_per_catalog
 def question_weights(catalog: Catalog) -> csr_array:
     """Question x subject, from each question's usual list."""
     return tag_weights(catalog)[catalog.question_tags]

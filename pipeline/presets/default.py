@@ -21,6 +21,8 @@ _QUESTIONS_FOR_SETS = 500
 # With fewer answers to a question, its guessing and its loadings on several traits cannot be told.
 _ANSWERS_FOR_TRAITS = 5
 _MOST_GROUPS = 16
+# Each block refits every stage, and on real logs more of them gain under .0002 of log loss.
+_BLOCKS = {"completion": 6, "forecast": 10}
 
 
 def render(request: InitRequest) -> str:
@@ -29,14 +31,15 @@ def render(request: InitRequest) -> str:
 
 def for_survey(found: Survey) -> str:
     writer = StageWriter(found)
-    split = split_settings(writer) + ", new_questions: 0.1" * found.text
+    split = f"{split_settings(writer)}, blocks: {_BLOCKS[found.protocol]}" + ", new_questions: 0.05" * found.text
     return writer.render(split, [*_features(writer), *tiers(writer)])
 
 
 def _features(writer: StageWriter) -> list[str]:
     found, ordered, forecast, subjects = writer.survey, writer.layout.ordered, writer.forecast, writer.has("tags")
     sets = forecast and (found.questions or 0) >= _QUESTIONS_FOR_SETS
-    paced = forecast and writer.has("time")
+    # Where signals are recorded, they say more of pace than the gaps do.
+    paced = forecast and writer.has("time") and not found.signals
     text = ["text"] * found.text
     residuals = f"{_RESIDUALS} {_TRANSITIONS * forecast} {_BY_SET * sets} {_BY_PACE * paced}".split()
     with_options = _OPTION_ENCODINGS.split() * writer.has("option")
@@ -50,15 +53,15 @@ def _features(writer: StageWriter) -> list[str]:
         line("history", when=ordered),
         line("problem_sets", when=sets),
         line("signals", when=found.signals),
-        line("subject_tree", when=subjects),
-        line("subject_svd", when=subjects),
-        line("svd"),
+        line("subject_svd", when=forecast and subjects),
+        line("svd", when=forecast),
         writer.keyed("encodings", plain, "kind: target_encoding"),
         writer.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
         line("ability", _ability(found, text)),
         line(
             "recency", "needs: [ability, problem_sets], scopes: [_set]" if sets else "needs: [ability]", when=forecast
         ),
+        line("practice", "needs: [ability]", when=forecast),
         line("streaks", when=forecast),
         writer.keyed("residuals", residuals + _by_declared_keys(found), "kind: residual_encoding", needs=["ability"]),
         line("similar_questions", f"needs: {quote(['ability', *text])}"),

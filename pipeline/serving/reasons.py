@@ -17,7 +17,7 @@ ORDER = (QUESTION, LEVEL, SUBJECT, FORM, REPEAT, CIRCUMSTANCES)
 
 _OF_EFFECT = {"overall": LEVEL, "traits": LEVEL, "subjects": SUBJECT, "topic": SUBJECT, "repeat": REPEAT}
 _OF_EFFECT |= dict.fromkeys(("form", "quiz", "day"), FORM)
-_RESULTS_BY_STUDENT = (("^question_", REPEAT), ("^subject_", SUBJECT), ("", FORM))
+_RESULTS_BY_STUDENT = (("^question_", REPEAT), ("^(subject|set)_", SUBJECT), ("", FORM))
 # For each built-in family, the first pattern found in a column's name gives its reason.
 _RULES = {
     "ability": (
@@ -30,6 +30,8 @@ _RULES = {
     "history": (("^(attempt|since_question|same_question)", REPEAT), ("subject", SUBJECT)),
     "neighbours": (("", FORM),),
     "pace": (("^usual", QUESTION), ("", FORM)),
+    "practice": tuple((f"_{effect}$", reason) for effect, reason in _OF_EFFECT.items()),
+    "problem_sets": (("", SUBJECT),),
     "recency": _RESULTS_BY_STUDENT,
     "signals": (("^usual", QUESTION), ("", FORM)),
     "similar_questions": (("^(unevenness|steepness|letter_runs)", LEVEL), ("", SUBJECT)),
@@ -42,7 +44,7 @@ _RULES = {
 }
 _BY_KEY = (
     (r"student\+question\)|attempt|question_pattern", REPEAT),
-    (r"student\+(tags|subject)|subject_(pattern|position|last)", SUBJECT),
+    (r"student\+(tags|subject)|subject_(pattern|position|last)|_set\b", SUBJECT),
     (r"student\+(quiz|_date)|last_result|pattern", FORM),
     (r"\(student\)", LEVEL),
     (r"\((question|tags)\)", QUESTION),
@@ -76,4 +78,5 @@ def ability_parts(stage: FeatureStage, features: pl.DataFrame) -> dict[str, dict
     parts = {LEVEL: scale * level}
     for name, values in effects.items():
         parts[_OF_EFFECT[name]] = parts.get(_OF_EFFECT[name], 0) + scale * values
-    return {f"{stage.prefix}ability_logit": parts, f"{stage.prefix}irt_logit": {LEVEL: level}}
+    # The `practice` stage models the same student, and what its curves add counts as the question's.
+    return {f"{stage.prefix}ability_logit": parts, "practice_logit": parts, f"{stage.prefix}irt_logit": {LEVEL: level}}

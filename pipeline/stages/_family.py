@@ -155,7 +155,7 @@ def check_stage(stage: Stage[Any], project: Project, layout: Layout) -> None:
         raise stage.error(problem)
 
 
-def _provided(stage: Stage[Any], project: Project, layout: Layout) -> set[str]:
+def provided(stage: Stage[Any], project: Project, layout: Layout) -> set[str]:
     family = family_of(stage, project)
     names = family.call("provides", params=stage.params, layout=layout) if family.has("provides") else []
     return {prefixed(stage.params.prefix, name) for name in names}
@@ -168,16 +168,16 @@ def _unavailable(name: str, stage: Stage[Any], project: Project, layout: Layout)
     # A family with labels may read outcomes as history, since the engine hides each row's own.
     history = known.outcomes if family.uses_labels and name not in family.scope else ()
     withheld = {ANSWER_KEY, *known.unknown}.difference(history) & layout.columns
-    available = (layout.columns - withheld).union(*(_provided(other, project, layout) for other in needed))
+    available = (layout.columns - withheld).union(*(provided(other, project, layout) for other in needed))
     if name in available:
         return None
     if name in known.revealing and name in withheld:
         return f"'{name}' is an outcome, so this stage cannot use it."
     hindsight = replace(layout, protocol="completion")
-    if name in withheld.union(*(_provided(other, project, hindsight) for other in needed)):
+    if name in withheld.union(*(provided(other, project, hindsight) for other in needed)):
         return f"'{name}' needs the future: it is not known before the student answers, so forecast cannot use it."
     for other in feature_stages(project):
-        if name in _provided(other, project, layout):
+        if name in provided(other, project, layout):
             return f"'{name}' comes from the stage '{other.name}'. Add that to this stage's `needs`."
     if name == "_expected":
         return "This family takes residuals from a stage of kind `ability`. Add one, and name it in `needs`."

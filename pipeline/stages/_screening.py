@@ -19,7 +19,7 @@ from pipeline.featurize.view import View
 from pipeline.files import write_json
 from pipeline.stages._current import CURRENT, load_current, plan_current
 from pipeline.stages._dataset import DatasetInput, dataset_input, open_dataset
-from pipeline.stages._family import _provided, feature_stages, layout_of
+from pipeline.stages._family import feature_stages, layout_of, provided
 from pipeline.stages._tasks import TaskFunction, output_of
 from pipeline.training.ensemble import STACK
 from pipeline.training.screening import Residuals, real_keys, screen_keys
@@ -50,7 +50,7 @@ def encoding_stage(project: Project, keys: list[list[str]]) -> dict[str, Any]:
 def _makers(project: Project) -> dict[str, str]:
     """The stage that derives each column that other stages can read."""
     layout = layout_of(project)
-    return {name: stage.name for stage in feature_stages(project) for name in _provided(stage, project, layout)}
+    return {name: stage.name for stage in feature_stages(project) for name in provided(stage, project, layout)}
 
 
 @TaskFunction

@@ -31,6 +31,8 @@ def make_rows():
             correct=codes(2, hidden).cast(pl.Int8),
             ability=pl.col("student") / 4 - 1,
             easiness=pl.col("question") / 6 - 1,
+            easiness_variance=0.1,
+            slope=1.0,
             _expected=random.uniform(0.2, 0.8, size).astype(np.float32),
         )
         frame = frame.with_columns(option=pl.when(pl.col("correct").is_not_null()).then(codes(3).cast(pl.Int8)))

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
+from pipeline.featurize.discovery import BUILTIN
+
 PROTOCOLS = ["completion", "forecast"]
 
 
@@ -127,10 +129,9 @@ def test_the_calendar_is_local(node, setting):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("kind", ["ability", "recency", "history", "target_encoding", "residual_encoding"])
+@pytest.mark.parametrize("kind", sorted(BUILTIN - {"window"}))
 def test_a_column_asked_for_alone_is_the_same(make_rows, node, setting, kind, protocol):
     rows, stage, common = make_rows(0, 60).with_columns(_typical=pl.col("_expected")), node(kind), setting(protocol)
-    rows = rows.drop("_expected", "_typical", "ability", "easiness") if kind == "ability" else rows
     state = stage.fit(rows.drop_nulls("correct"), common) if stage.family.has("fit") else {}
     for column in stage.transform(rows, state, common):
         assert stage.transform(rows, state, common, [column.name]).equals(column.to_frame())

@@ -102,3 +102,18 @@ def test_a_forecast_split_by_question_keeps_a_held_out_students_future_out_of_th
     for one in passes:
         assert not np.isin(student[one.wanted], student[one.source]).any()
         assert not (one.source & ~blocks.train).any()
+
+
+def test_practice_finds_a_planted_cost_of_first_tries_and_uses_only_earlier_answers(node, setting):
+    random, step = np.random.default_rng(0), np.tile(np.arange(400), 9)
+    rows = pl.DataFrame({"student": np.arange(3_600) // 400, "step": step, "question": random.integers(0, 150, 3_600)})
+    first = rows.select(pl.struct("student", "question").is_first_distinct()).to_series().to_numpy()
+    chance = np.where(first, 0.15, 0.8)
+    rows = rows.with_row_index("row").with_columns(correct=(random.random(3_600) < chance) * 1, wanted=True)
+    rows = rows.with_columns(easiness=0.0, easiness_variance=0.01, slope=1.0, _expected=0.5)
+    stage, common = node("practice"), setting("forecast")
+    stage.calibrate(rows, common)
+    found = stage.transform(rows, {}, common)["_practised"].to_numpy()
+    assert np.abs(found - chance).mean() < 0.05
+    flipped = rows.with_columns(correct=pl.when(pl.col("step") >= 200).then(1 - pl.col("correct")).otherwise("correct"))
+    assert (stage.transform(flipped, {}, common)["_practised"].to_numpy() == found)[step <= 200].all()
