@@ -35,6 +35,7 @@ class _Saved(Rules):
     questions: list[str] | None
     answers: list[tuple[str, bool | None]]
     waiting: str | None = None
+    counted: bool = False
 
 
 class Session:
@@ -56,6 +57,7 @@ class Session:
         """Each question so far, in order, with its result. A skipped one has None."""
         self._belief, self._answered = Belief(bank.model, 1), np.full(len(bank), -1)
         self._waiting: str | None = None
+        self._counted = False
         self._only = None if questions is None else [str(question) for question in questions]
         self._open = np.full(len(bank), self._only is None)
         self._open[[self._place(question) for question in self._only or ()]] = True
@@ -124,7 +126,7 @@ class Session:
     def save(self, path: str | Path) -> None:
         """Write the rules and the answers so far as JSON."""
         state = {"questions": self._only, "answers": list(self.answers.items()), "waiting": self._waiting}
-        write_json(Path(path), {"version": 2, **self.rules.model_dump(), **state})
+        write_json(Path(path), {"version": 2, **self.rules.model_dump(), **state, "counted": self._counted})
 
     @classmethod
     def load(cls, path: str | Path, bank: Bank, **rules: Any) -> Self:
@@ -136,6 +138,7 @@ class Session:
         session = cls(bank, questions=saved.questions, **saved.model_dump(include=set(Rules.model_fields)) | rules)
         for question, correct in saved.answers:
             session.record(question, correct)
+        session._counted = saved.counted
         if saved.waiting in bank.places and session._open[session._place(saved.waiting or "")]:
             session._waiting = saved.waiting
         return session
@@ -169,7 +172,7 @@ class Session:
     def _rationed(self, places: Array, limit: float) -> str:
         """Each question's gain is scaled by the root of what is left of its allowance, which spreads the use."""
         with self.bank.usage.updating() as counts:
-            counts.tests += not self.answers or not counts.tests
+            counts.tests += not (self._counted and counts.tests)
             asked = np.array([counts.asked.get(question, 0) for question in self.bank.questions[places].tolist()])
             left = 1 - asked / (limit * counts.tests)
             free = left > 1e-9
@@ -177,6 +180,7 @@ class Session:
                 self._best(places[free], left[free] ** 0.5) if free.any() else self._best(places[asked == asked.min()])
             )
             counts.asked[question] = counts.asked.get(question, 0) + 1
+        self._counted = True
         return question
 
     def _members(self, subject: str, quota: float) -> Array:

@@ -68,7 +68,7 @@ class Flags:
         for option in np.flatnonzero(self.dead[at]):
             name, picks = evidence.options[option], evidence.chosen[at, option]
             why = f"Option {name} drew {picks:,} of {row['answers'] - row['correct']:,} wrong answers."
-            yield Fault("Dead distractor", f"dead distractor (option {name})", why, "Replace it with a real mistake.")
+            yield Fault("Dead distractor", f"dead distractor (option {name})", why, "Offer a likelier mistake instead.")
         if self.thin[at]:
             yield Fault("Too few answers", "too few answers", "", "")
 
