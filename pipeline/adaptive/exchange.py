@@ -9,11 +9,14 @@ from pipeline.adaptive.building import ERRORS, PARAMETERS, as_bank, bank_table
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
-from pipeline.tables.reading import read_table
+from pipeline.tables.headers import find_column
+from pipeline.tables.questions import one_row_each
+from pipeline.tables.reading import LINE, read_table
 
 _QUESTION = (*USUAL_NAMES["question"], "id", "name", "column 1")
-_A, _B = ("a", "discrimination", "slope", "a1"), ("b", "difficulty", "location", "b1")
-_C = ("c", "guess", "guessing", "g", "lower_asymptote", "pseudo_guessing")
+_A, _B = ("a", "discrimination", "slope", "a1", "dscrmn"), ("b", "difficulty", "location", "b1", "dffclt")
+_C = ("c", "guess", "guessing", "g", "lower_asymptote", "pseudo_guessing", "gussng")
+_UPPER, _EXTRAS = ("u", "d", "upper_asymptote"), ("flag", "flags", "answers", "p_correct", "b_error")
 _SHORT = dict(zip([*PARAMETERS, *ERRORS], ["a", "b", "c", "a_error", "b_error", "c_error"], strict=True))
 _DEFUSED = r"^'([=+\-@])"
 _STEEPEST, _FARTHEST = 50, 1e6
@@ -40,9 +43,8 @@ def read_abc(path: str | Path, scale: float = 1.0) -> Bank:
     if not (path := Path(path)).is_file():
         raise UserError(f"There is no question bank at {path}.")
     cells = Cells(read_table(path, [_B]), path)
-    if cells.frame.is_empty():
-        raise UserError(f"{path} has a header but no questions.")
     _refuse_other_models(cells)
+    cells, ids = _identified(cells)
     a, b, c = _given(cells, _A, 1), _given(cells, _B, None), _given(cells, _C, 0).fill_null(0)
     cells.refuse(_A, (a.abs() > _STEEPEST).fill_null(True) | (a == 0), "is not a discrimination")
     cells.refuse(_B, (b.abs() > _FARTHEST).fill_null(True), "is not a difficulty")
@@ -52,7 +54,7 @@ def read_abc(path: str | Path, scale: float = 1.0) -> Bank:
     flag, subjects = _text(cells, ("flag", "flags")), _text(cells, USUAL_NAMES["subjects"])
     unflagged = (a < 0) & flag.is_null()
     table = pl.DataFrame({
-        "question": _ids(cells),
+        "question": ids.str.replace(_DEFUSED, "$1"),
         **dict(zip(PARAMETERS, (scale * a, b, c), strict=True)),
         **{name: _given(cells, (name, _SHORT[name], f"se_{_SHORT[name][0]}"), None) for name in ERRORS},
         "answers": _given(cells, ("answers", "n_answers"), 0).fill_null(0).cast(pl.Int64, strict=False),
@@ -66,17 +68,20 @@ def read_abc(path: str | Path, scale: float = 1.0) -> Bank:
 def _refuse_other_models(cells: Cells) -> None:
     if cells.has(("b2", "a2")):
         raise UserError(f"{cells.source} has several thresholds or dimensions. Give one a, b and c for each question.")
-    if cells.has(upper := ("u", "d", "upper_asymptote")):
-        cells.refuse(upper, cells.numbers(upper) != 1, "is an upper asymptote other than 1, which a bank cannot hold")
+    if cells.has(_UPPER):
+        cells.refuse(_UPPER, cells.numbers(_UPPER) != 1, "is an upper asymptote other than 1, which a bank cannot hold")
 
 
-def _ids(cells: Cells) -> pl.Series:
-    if not cells.has(_QUESTION):
-        return pl.int_range(1, cells.frame.height + 1, eager=True).cast(pl.String)
-    ids = cells.ids(_QUESTION).str.replace(_DEFUSED, "$1")
-    cells.refuse(_QUESTION, ids.is_null(), "is not a question id", "Fill it or remove the row.")
-    cells.refuse(_QUESTION, ~ids.is_first_distinct(), "is repeated", "Give one row for each question.")
-    return ids
+def _identified(cells: Cells) -> tuple[Cells, pl.Series]:
+    """The ids are under a usual header, or else in a first column that is no parameter, or else the rows' numbers."""
+    headers = [name for name in cells.frame.columns if name != LINE]
+    others = [name for name in headers if not find_column([name], (*_A, *_B, *_C, *_UPPER, *USUAL_NAMES["subjects"]))]
+    header = find_column(headers, _QUESTION) or next((name for name in others if name == headers[0]), None)
+    if not cells.has(_A) and (unknown := [name for name in others if name != header and name not in _EXTRAS]):
+        raise UserError(f"{cells.source} has no column 'a'. Give '{unknown[0]}' that name, or add a column of ones.")
+    if header is None:
+        cells, header = Cells(cells.frame.with_row_index("id", 1), cells.source), "id"
+    return one_row_each(cells, header)
 
 
 def _given(cells: Cells, names: tuple[str, ...], default: float | None) -> pl.Series:

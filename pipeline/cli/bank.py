@@ -52,3 +52,5 @@ def import_table(
     refuse_overwriting(output, table)
     (bank := read_abc(table, scale)).save(output)
     print(f"Wrote {len(bank):,} questions to {output}. Faulty, and never asked: {bank.withheld.sum():,}.")
+    if not bank.guess.any():
+        print("The table gives no guessing (a column 'c'), so it is 0.")

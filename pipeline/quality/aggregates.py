@@ -8,30 +8,23 @@ import polars as pl
 from pipeline.compiled import Array
 from pipeline.data.coding import natural_order
 from pipeline.data.roles import USUAL_NAMES
-from pipeline.errors import UserError
 from pipeline.quality import columns
 from pipeline.quality.evidence import Evidence
 from pipeline.tables.archives import Source
 from pipeline.tables.cells import Cells, as_text
 from pipeline.tables.headers import simplify
+from pipeline.tables.questions import one_row_each
 from pipeline.tables.reading import read_table
 
 _OPTION_COUNT = r"(?:n|count|num)(?:option|opt|answer|choice)?(\d{1,2}|[a-j])"
 _CONFIDENCE_COUNT = r"nconf(?:idence)?(\d+)"
-_FOOTER = r"(?i)^\s*(grand )?(totals?|sum|average|mean)\W*$"
 _GROUPED = r"^\s*[1-9]\d{0,2}([.,]\d{3})+\s*$"
 _MOST_ANSWERS = 1e12
 
 
 def read_aggregates(source: Source) -> Evidence:
     cells = Cells(read_table(source, [columns.QUESTION, columns.ANSWERS, columns.CORRECT + columns.SHARE]), source)
-    footer = as_text(cells.column(columns.QUESTION)).str.contains(_FOOTER).fill_null(False)
-    cells = Cells(cells.frame.filter(~footer), source)
-    ids = cells.ids(columns.QUESTION)
-    cells.refuse(columns.QUESTION, ids.is_null(), "is not a question id", "Fill it or remove the row.")
-    cells.refuse(columns.QUESTION, ~ids.is_first_distinct(), "is repeated", "Give one row for each question.")
-    if ids.is_empty():
-        raise UserError(f"{source} has a header but no questions.")
+    cells, ids = one_row_each(cells, columns.QUESTION)
     answers = _counts(cells, columns.ANSWERS)
     signals = {"answers": answers, "correct": _correct(cells, answers), **_confidence(cells)}
     if cells.has(columns.CORRELATION):

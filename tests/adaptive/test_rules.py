@@ -156,6 +156,7 @@ def test_a_bank_survives_export_and_import(project, bank, cli, tmp_path, scale):
         "question,a,b,c\n1,1.5,-0.5,0.2\n2,-1,1,0\n",
         '"","a","b","g","u"\r\n"1",1.5,-0.5,0.2,1\r\n"2",-1,1,0,1\r\n',
         "\ufeffBank of 2024\n\nItem;Difficulty;Discrimination;Guessing\n1;-0,5;1,5;0,2\n2;1;-1;\n",
+        "Code,Gussng,Dffclt,Dscrmn\n1,0.2,-0.5,1.5\n2,0,1,-1\nMean,0.1,0.25,0.25\n",
         "a\tb\tc\td\n1.5\t-.5\t20%\t1\n-1\t1\t0\t1\n",
     ],
 )
@@ -175,6 +176,7 @@ def test_tables_are_read_as_programs_and_people_write_them(tmp_path, text):
         ("item,a,b,u\n1,1,0,0.9\n", "upper asymptote"),
         ("item,a,b1,b2\n1,1,0,1\n", "several thresholds"),
         ("item,a1,d\n1,1,0\n", "no column 'b'"),
+        ("item,steepness,b\n1,2,0\n", "Give 'steepness' that name"),
         ("item,b\n1,480\n2,530\n", "not on a scale"),
     ],
 )
