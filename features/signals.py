@@ -3,6 +3,7 @@
 A row's own signals are known only after it is answered, so they reach none of its columns.
 """
 
+import numpy as np
 import polars as pl
 
 from pipeline.features import Array, Catalog, Layout, State, View, at
@@ -31,4 +32,9 @@ def _columns(view: View, signal: str, fitted: State, protocol: str) -> dict[str,
     values, ordered = squashed(view.floats(signal)), "time" in view or "order" in view
     usual, relative = against_usual(view.question, values, fitted)
     columns = {"usual": usual, **histories(view, relative, protocol, ordered)}
-    return columns | ({"last_value": at(values, view.previous())} if ordered else {})
+    if ordered:
+        columns["last_value"] = at(values, view.previous())
+        # How readily a right answer came says how firmly it is known.
+        when_right = np.where(view.correct == 1, relative, np.nan)
+        columns["last_right_here"] = at(when_right, view.previous("question"))
+    return columns

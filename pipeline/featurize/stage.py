@@ -20,7 +20,7 @@ from pipeline.featurize.view import View
 from pipeline.latent.runs import batches
 
 _BATCH_ROWS = 200_000
-_MOST_CONSTANTS = 64
+_MOST_CONSTANTS = 128
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ def _features(writer: StageWriter) -> list[str]:
     sets = forecast and (found.questions or 0) >= _QUESTIONS_FOR_SETS
     # Where signals are recorded, they say more of pace than the gaps do.
     paced = forecast and writer.has("time") and not found.signals
+    groups = [key for key, scope in found.keys.items() if scope == "question"][:_MOST_GROUPS]
+    within, scopes = ["ability", *["problem_sets"] * sets], groups[:2] + ["_set"] * sets
     text = ["text"] * found.text
     residuals = f"{_RESIDUALS} {_TRANSITIONS * forecast} {_BY_SET * sets} {_BY_PACE * paced}".split()
     with_options = _OPTION_ENCODINGS.split() * writer.has("option")
@@ -57,24 +59,24 @@ def _features(writer: StageWriter) -> list[str]:
         line("svd", when=forecast),
         writer.keyed("encodings", plain, "kind: target_encoding"),
         writer.keyed("option_encodings", with_options, "kind: target_encoding", "options: true"),
-        line("ability", _ability(found, text)),
-        line(
-            "recency", "needs: [ability, problem_sets], scopes: [_set]" if sets else "needs: [ability]", when=forecast
-        ),
-        line("practice", "needs: [ability]", when=forecast),
+        line("ability", _ability(found, text, groups)),
+        line("recency", _settings(needs=within, scopes=scopes), when=forecast),
+        line("practice", _settings(needs=within, scopes=scopes), when=forecast),
         line("streaks", when=forecast),
         writer.keyed("residuals", residuals + _by_declared_keys(found), "kind: residual_encoding", needs=["ability"]),
-        line("similar_questions", f"needs: {quote(['ability', *text])}"),
+        line("similar_questions", _settings(needs=["ability", *text])),
         line("neighbours", "needs: [ability]", when=ordered and not forecast),
         line("distractors", when=writer.has("option")),
     ]
 
 
-def _ability(found: Survey, needs: list[str]) -> str:
-    groups = [key for key, scope in found.keys.items() if scope == "question"][:_MOST_GROUPS]
-    settings = [f"{name}: {quote(value)}" for name, value in {"needs": needs, "groups": groups}.items() if value]
+def _settings(**values: object) -> str:
+    return ", ".join(f"{name}: {quote(value)}" for name, value in values.items() if value)
+
+
+def _ability(found: Survey, needs: list[str], groups: list[str]) -> str:
     rich = found.protocol == "completion" and found.rows >= _ANSWERS_FOR_TRAITS * (found.questions or 0)
-    return ", ".join(settings + ["dimensions: 6, guessing: true"] * rich)
+    return _settings(needs=needs, groups=groups, dimensions=6 * rich, guessing=rich)
 
 
 def _by_declared_keys(found: Survey) -> list[str]:

@@ -30,7 +30,7 @@ _RULES = {
     "history": (("^(attempt|since_question|same_question)", REPEAT), ("subject", SUBJECT)),
     "neighbours": (("", FORM),),
     "pace": (("^usual", QUESTION), ("", FORM)),
-    "practice": tuple((f"_{effect}$", reason) for effect, reason in _OF_EFFECT.items()),
+    "practice": tuple((rf"\({effect}\)", reason) for effect, reason in _OF_EFFECT.items()),
     "problem_sets": (("", SUBJECT),),
     "recency": _RESULTS_BY_STUDENT,
     "signals": (("^usual", QUESTION), ("", FORM)),
