@@ -4,7 +4,7 @@ protocol: completion  # fills in hidden answers from all the student's others; `
 data:
   needs: [simulate]  # simulated data; for your own, see `chalkboost init --help`
 
-split: {tune: 0.1, holdout: 0.1, folds: 5, max_rows: 500000, seed: 0}
+split: {tune: 0.1, holdout: 0.1, folds: 3, max_rows: 250000, seed: 0, blocks: 6}
 
 stages:
   simulate: {kind: simulate, answers: 30000, seed: 0}
@@ -13,9 +13,6 @@ stages:
   attributes: {}
   time: {}
   history: {}
-  subject_tree: {}
-  subject_svd: {}
-  svd: {}
   encodings:
     kind: target_encoding
     needs: [time]
@@ -41,11 +38,18 @@ stages:
     targets: [correct, option]
     offset: ability
     option_offset: distractors
-    top: 100
+    option_rows: 8000
+    top: 30
   meta:
     needs: [select]
     targets: [correct, option]
     offset: ability
     option_offset: distractors
-    models: [lightgbm, xgboost, catboost, mlp, linear]
+    option_rows: 10000
+    models:
+      lightgbm: {learning_rate: 0.08, keep_best: false, patience: 20, feature_fraction: 0.2}
+      xgboost: {learning_rate: 0.13, keep_best: false, patience: 15, colsample_bytree: 0.2}
+      catboost: {learning_rate: 0.15, keep_best: false, patience: 25, rsm: 0.2, bootstrap_type: 'No', score_function: L2, random_strength: 0}
+      mlp: {hidden: [64], learning_rate: 0.005, epochs: 8, patience: 1}
+      linear: {}
   stack: {needs: [meta]}

@@ -129,7 +129,7 @@ class _Trainer:
         return Learner(model, self.project.stages["split"].params.seed + fold, self.threads)
 
     def _rank(self, stage: Stage[Any]) -> dict[str, Trained]:
-        offset, max_rows = stage.params.offsets[self.target], stage.params.max_rows
+        offset, max_rows = stage.params.offsets[self.target], stage.params.rows_for(self.target)
         return {
             name: rank_features(self.dataset, self.target, self._learner(model), offset, max_rows)
             for name, model in stage.params.models.items()
@@ -150,6 +150,7 @@ class _Trainer:
                     offset,
                     selections,
                     fold if folds > 1 else None,
+                    stage.params.rows_for(self.target),
                 )
                 for fold in range(folds)
             ]

@@ -23,6 +23,12 @@ class TierParams(Settings):
     option_offset: str | None = None
     """The same for the choice among distractors, from a per-option logit column."""
 
+    option_rows: int | None = Field(None, ge=1)
+    """The most wrong answers that a model of the choice among distractors learns from. Each gives several examples."""
+
+    def rows_for(self, target: Target) -> int | None:
+        return self.option_rows if target == "option" else None
+
     @property
     def offsets(self) -> dict[Target, str | None]:
         """Each target, with its offset."""

@@ -53,9 +53,8 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
         params.offsets.items(), params.models.items(), range(split.folds)
     ):
         left_out = fold if split.folds > 1 else None
-        task = fit.task(
-            _task(stage, target, name, fold), dataset, target, model, split.seed + fold, offset, selections, left_out
-        )
+        learning = (model, split.seed + fold, offset, selections, left_out, params.rows_for(target))
+        task = fit.task(_task(stage, target, name, fold), dataset, target, *learning)
         tasks.append(training(task, model))
     folds = {target: folds_of(stage, target, project) for target in params.offsets}
     return [*tasks, join.task(stage.name, {"rows": dataset["rows"], "features": {}}, folds)]
@@ -71,10 +70,11 @@ def fit(
     offset: str | None,
     selections: list[Path],
     fold: int | None,
+    max_rows: int | None,
 ) -> None:
     """Fit one fold of one model, and leave the tune loss that sweeps prune on."""
     opened, selected = open_dataset(dataset), [read_json(folder / SELECTED)[target] for folder in selections]
-    trained = fit_fold(opened, target, Learner(model, seed, context.threads), offset, selected, fold)
+    trained = fit_fold(opened, target, Learner(model, seed, context.threads), offset, selected, fold, max_rows)
     save_trained(trained, context.out)
     tune = opened.examples(target, pl.DataFrame(), opened.positions(target, "tune"))
     write_json(context.out / SCORE, {"loss": log_loss(tune.y, trained.logits["tune"])})

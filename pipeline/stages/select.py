@@ -18,16 +18,24 @@ from pipeline.training.learners import Models
 from pipeline.training.tiers import rank_features, top_features
 
 SELECTED = "selected.json"
-_QUICK = {"rounds": 120, "learning_rate": 0.15, "patience": 15}
+_QUICK = {"rounds": 40, "learning_rate": 0.25, "patience": 10, "keep_best": False}
+_RANKERS = {
+    "lightgbm": _QUICK | {"num_leaves": 15, "max_bin": 31, "feature_fraction": 0.25},
+    "xgboost": _QUICK | {"max_depth": 4, "max_bin": 32, "colsample_bytree": 0.25},
+    "catboost": _QUICK | {"depth": 5, "border_count": 15, "rsm": 0.25, "bootstrap_type": "No"},
+}
 
 
 class Params(TierParams):
-    models: Models = Field({"lightgbm": _QUICK, "xgboost": _QUICK, "catboost": _QUICK})
+    models: Models = Field(_RANKERS)
     """A list of learners, or a mapping from each to its parameters."""
     top: int = Field(100, ge=1)
     """How many features each learner picks."""
-    max_rows: int = Field(60_000, ge=1)
+    max_rows: int = Field(30_000, ge=1)
     """The size of the sample."""
+
+    def rows_for(self, target: Target) -> int:
+        return min(self.max_rows, super().rows_for(target) or self.max_rows)
 
 
 def rankers(stage: Stage[Params], target: Target) -> dict[str, Path]:
@@ -40,7 +48,8 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     params, dataset, seed = stage.params, dataset_input(project), project.stages["split"].params.seed
     ranking = [
         training(
-            rank.task(f"{stage.name}/{target}/{name}", dataset, target, model, seed, offset, params.max_rows), model
+            rank.task(f"{stage.name}/{target}/{name}", dataset, target, model, seed, offset, params.rows_for(target)),
+            model,
         )
         for target, offset in params.offsets.items()
         for name, model in params.models.items()

@@ -22,7 +22,14 @@ from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
 from pipeline.training.learners import Models
 
-_SHALLOW = {"num_leaves": 4, "learning_rate": 0.05, "feature_fraction": 0.7, "min_data_in_leaf": 500, "rounds": 300}
+_SHALLOW = {
+    "num_leaves": 4,
+    "learning_rate": 0.1,
+    "patience": 10,
+    "feature_fraction": 0.7,
+    "min_data_in_leaf": 500,
+    "rounds": 300,
+}
 # The models' logits are nearly equal, and a firm penalty would hide the small differences that the stack learns from.
 _REGRESSORS: dict[str, dict[str, Any]] = {"linear": {"penalty": 3}, "ridge": {"alpha": 3}, "lightgbm": _SHALLOW}
 

@@ -35,6 +35,11 @@ def list_rows(log: Log, split: pl.DataFrame, blocks: Blocks, folds: int) -> pl.D
     return rows.with_columns(key=learn_keys(train, n_questions)[question]) if "option" in rows else rows
 
 
+def spread(rows: Array, most: int | None) -> Array:
+    """At most `most` of `rows`, evenly spaced."""
+    return rows if most is None or len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
 @dataclass(frozen=True)
 class Dataset:
     """`rows` is from `list_rows`. `tables` has each feature stage's columns, in memory or still on disk."""
@@ -85,8 +90,7 @@ class Dataset:
         chosen = pl.col("role") == PARTS[part]
         if target == "option" and part != "holdout":
             chosen &= (pl.col("correct") == 0) & (pl.col("option") != pl.col("key"))
-        found = np.flatnonzero(self.rows.select(chosen.fill_null(False)).to_series().to_numpy())
-        return found if most is None or len(found) <= most else found[np.linspace(0, len(found) - 1, most).astype(int)]
+        return spread(np.flatnonzero(self.rows.select(chosen.fill_null(False)).to_series().to_numpy()), most)
 
     def in_fold(self, positions: Array, fold: int) -> Array:
         return np.asarray(self.rows["fold"].to_numpy()[positions] == fold)

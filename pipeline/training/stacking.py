@@ -72,7 +72,7 @@ class Stack:
 
 
 def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) -> str:
-    """The stack, unless a single model is surely as good, or the tune rows cannot tell it from the latent model.
+    """The stack, unless a single model is surely as good, or the tune rows show nothing to beat the latent model.
 
     The lowest of a dozen close losses is mostly luck, so that alone does not earn a model its place.
     """
@@ -85,7 +85,6 @@ def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) 
         return excess + _MARGIN * error < allowance
 
     singles = sorted(each.keys() - {STACK, AVERAGE}, key=lambda name: (each[name].mean(), name))
-    for name in [*(name for name in singles if surely_under(name, whole, _AS_GOOD)), whole, *singles]:
-        if not latent or name == latent or surely_under(name, latent):
-            return name
-    return latent
+    if latent and not any(surely_under(name, latent) for name in each):
+        return latent
+    return next((name for name in singles if surely_under(name, whole, _AS_GOOD)), whole)

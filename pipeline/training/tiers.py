@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array
-from pipeline.training.dataset import PARTS, Dataset
+from pipeline.training.dataset import PARTS, Dataset, spread
 from pipeline.training.ensemble import bagged
 from pipeline.training.examples import Examples, Target, inputs_for
 from pipeline.training.fitting import Fitted, Learner, train
@@ -55,10 +55,11 @@ def fit_fold(
     offset: str | None,
     selections: Sequence[Sequence[str]],
     fold: int | None,
+    max_rows: int | None = None,
 ) -> Trained:
     """Fit on all folds but one, and predict that fold, tune and the holdout. With no fold, fit on all.
 
-    The inputs are those in any of `selections`, or with none every feature.
+    The inputs are those in any of `selections`, or with none every feature. It learns from at most `max_rows` rows.
     """
     names, offset = _inputs(dataset, target, learner, selections), dataset.offset(target, offset)
     features = dataset.features([*names, *filter(None, [offset])])
@@ -66,7 +67,7 @@ def fit_fold(
     left_out = dataset.in_fold(positions["train"], -1 if fold is None else fold)
     fitting, positions["train"] = positions["train"][~left_out], positions["train"][left_out]
     parts = {part: dataset.examples(target, features, chosen) for part, chosen in positions.items()}
-    fitted = train(learner, dataset.examples(target, features, fitting), parts["tune"], names, offset)
+    fitted = train(learner, dataset.examples(target, features, spread(fitting, max_rows)), parts["tune"], names, offset)
     return Trained(fitted, {part: fitted.logits(examples) for part, examples in parts.items()})
 
 

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from pipeline.training.examples import Examples, inputs_for, option_probabilities
 from pipeline.training.learners import Batch, Job, adapter
+from pipeline.training.learners._forest import Forest
 from pipeline.training.learners.linear import newton
 from pipeline.training.metrics import auc, calibration_error, log_loss
 from pipeline.training.stacking import best_of
@@ -86,3 +87,27 @@ def test_the_stack_is_served_unless_one_model_is_surely_as_good():
     assert best_of(others | {"meta.one": lucky}, y, student, "latent") == "stack"
     assert best_of(others | {"meta.one": stack * 1.001}, y, student, "latent") == "meta.one"
     assert best_of(others | {"stack": stack / 2, "meta.one": truth}, y, student, "latent") == "meta.one"
+
+
+@pytest.mark.parametrize("leaves", [2, 7, 32])
+@pytest.mark.parametrize("rounds", [1, 25])
+def test_the_forest_scores_as_lightgbm_does(leaves, rounds):
+    import lightgbm
+
+    random = np.random.default_rng(leaves)
+    x = random.normal(size=(1_500, 5)).astype(np.float32)
+    x[:, 1], x[:, 4] = x[:, 1].round(), x[:, 4].round(1)
+    x[random.random(1_500) < 0.3, 2] = np.nan
+    y = noisy(x[:, 0] * x[:, 1] + np.nan_to_num(x[:, 2], nan=2) + x[:, 4])
+    settings = {"objective": "binary", "num_leaves": leaves, "min_data_in_leaf": 5, "verbosity": -1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(x, y), rounds)
+    forest = Forest.parse(booster.model_to_string())
+    x[random.random(x.shape) < 0.1] = np.nan
+    x[np.arange(len(forest.feature)), forest.feature] = forest.threshold
+    x[np.abs(x) < 1e-30] = 0
+    assert forest.predict(x) == pytest.approx(booster.predict(x, raw_score=True), abs=1e-12)
+    unsplit = lightgbm.train(settings | {"min_gain_to_split": 1e9}, lightgbm.Dataset(x, y), rounds)
+    assert Forest.parse(unsplit.model_to_string()).predict(x) == pytest.approx(unsplit.predict(x, raw_score=True))
+    assert (
+        Forest.parse(lightgbm.train(settings | {"num_leaves": 33}, lightgbm.Dataset(x, y), 1).model_to_string()) is None
+    )

@@ -21,6 +21,8 @@ from pipeline.errors import nearest
 from pipeline.registry import choices
 
 Predictor: TypeAlias = Callable[[Array, Array], Array]
+# Finding the edges of a few dozen bins is a quarter of a short fit, and a sample of this many rows places them as well.
+ROWS_FOR_BINS = 6_000
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, Job, Predictor
+from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor
 from pipeline.training.learners._booster import BoosterParams, names
 
 SPACE = {
@@ -40,7 +40,7 @@ class Params(BoosterParams):
         eval_metric od_type od_pval allow_writing_files train_dir""")
     PER_COLUMN = names("""monotone_constraints feature_weights ignored_features per_float_feature_quantization
         first_feature_use_penalties per_object_feature_penalties fixed_binary_splits input_borders""")
-    PASSED = names("""boosting_type grow_policy bootstrap_type rsm random_strength score_function feature_border_type
+    PASSED = names("""boosting_type grow_policy feature_border_type
         nan_mode leaf_estimation_iterations leaf_estimation_method scale_pos_weight class_weights auto_class_weights
         langevin best_model_min_trees sampling_frequency task_type used_ram_limit""")
     NEEDS: ClassVar = {
@@ -58,6 +58,11 @@ class Params(BoosterParams):
     depth: int = Field(6, ge=1, le=16)
     l2_leaf_reg: float = Field(30, ge=0)
     border_count: int = Field(32, ge=1, le=65_535)
+    rsm: float | None = Field(None, gt=0, le=1)
+    """The share of columns that each split looks at."""
+    bootstrap_type: Literal["Bayesian", "Bernoulli", "MVS", "Poisson", "No"] | None = None
+    score_function: Literal["Cosine", "L2", "NewtonCosine", "NewtonL2"] | None = None
+    random_strength: float | None = Field(None, ge=0)
 
     @classmethod
     def known(cls) -> Mapping[str, str]:
@@ -69,7 +74,12 @@ class Params(BoosterParams):
 def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     from catboost import CatBoost, Pool
 
-    settings = {"boosting_type": "Plain", "leaf_estimation_iterations": 1, "allow_writing_files": False}
+    settings: dict[str, object] = {
+        "boosting_type": "Plain",
+        "leaf_estimation_iterations": 1,
+        "allow_writing_files": False,
+    }
+    settings["dev_max_subset_size_for_build_borders"] = ROWS_FOR_BINS
     settings |= params.native() | {"loss_function": "Logloss", "thread_count": job.threads, "random_seed": job.seed}
     data, watched = (Pool(part.x, part.y, baseline=part.offset, thread_count=job.threads) for part in (train, stop))
     model = CatBoost(settings | {"iterations": params.rounds})

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, Job, Predictor, threads_for
+from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor, threads_for
 from pipeline.training.learners._booster import BoosterParams, names
+from pipeline.training.learners._forest import Forest
 from pipeline.training.learners._lightgbm_import import import_lightgbm
 
 SPACE = {
@@ -82,7 +83,7 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
         "verbosity": -1,
         "deterministic": True,
         "force_col_wise": not given.get("force_row_wise"),
-        "bin_construct_sample_cnt": 30_000,
+        "bin_construct_sample_cnt": ROWS_FOR_BINS,
         "bagging_freq": int(any(name in given for name in _FRACTIONS)),  # Without it, the fractions are ignored.
     }
     settings |= given | {"objective": "binary", "num_threads": job.threads, "seed": job.seed}
@@ -103,6 +104,8 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
 
 
 def load(folder: Path, threads: int) -> Predictor:
-    lightgbm = import_lightgbm()
-    booster = lightgbm.Booster(model_str=(folder / "model.txt").read_text(encoding="utf-8"))
+    text = (folder / "model.txt").read_text(encoding="utf-8")
+    if forest := Forest.parse(text):
+        return lambda x, offset: forest.predict(x)
+    booster = import_lightgbm().Booster(model_str=text)
     return lambda x, offset: np.asarray(booster.predict(x, raw_score=True, num_threads=threads_for(x, threads)))

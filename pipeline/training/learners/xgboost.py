@@ -1,6 +1,7 @@
 """XGBoost."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pipeline.compiled import Array
-from pipeline.training.learners import Batch, Job, Predictor, threads_for
+from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor, threads_for
 from pipeline.training.learners._booster import BoosterParams, names
 
 SPACE = {
@@ -78,9 +79,9 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     if settings.get("tree_method") in ("exact", "approx"):
         data = xgboost.DMatrix(x, train.y, base_margin=train.offset, nthread=job.threads)
     else:
-        data = xgboost.QuantileDMatrix(
-            x, train.y, base_margin=train.offset, max_bin=params.max_bin, nthread=job.threads
-        )
+        binned = partial(xgboost.QuantileDMatrix, max_bin=params.max_bin, nthread=job.threads)
+        edges = binned(np.ascontiguousarray(x[:: len(x) // ROWS_FOR_BINS + 1]))
+        data = binned(x, train.y, base_margin=train.offset, ref=edges)
     if settings.get("tree_method") == "exact":
         del settings["max_bin"]
     watched = xgboost.DMatrix(np.ascontiguousarray(stop.x), stop.y, base_margin=stop.offset, nthread=job.threads)
