@@ -18,7 +18,7 @@ from pipeline.training.learners import Models
 from pipeline.training.tiers import rank_features, top_features
 
 SELECTED = "selected.json"
-_QUICK = {"rounds": 40, "learning_rate": 0.25, "patience": 10, "keep_best": False}
+_QUICK: dict[str, Any] = {"rounds": 40, "learning_rate": 0.25, "patience": 10, "keep_best": False}
 _RANKERS = {
     "lightgbm": _QUICK | {"num_leaves": 15, "max_bin": 31, "feature_fraction": 0.25},
     "xgboost": _QUICK | {"max_depth": 4, "max_bin": 32, "colsample_bytree": 0.25},

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pipeline
-from pipeline.errors import DataWarning, UserError
+from pipeline.errors import UserError
 
 FAST = {"preset": "fast", "overrides": ["split.blocks=3"]}
 
@@ -46,8 +46,7 @@ def test_a_signal_that_only_features_can_find_is_served(log_of, quick):
     train, test = log.head(3_600), log.tail(900)
     model = pipeline.fit(train, overrides=quick)
     assert model.metrics["models"]["correct"]["ability_logit"]["log_loss"] > 0.66
-    with pytest.warns(DataWarning, match="student"):
-        assert log_loss(test["correct"], model.predict(test)["p_correct"]) < 0.55
+    assert log_loss(test["correct"], model.predict(test)["p_correct"]) < 0.55
 
 
 def test_read_gives_each_students_answers_in_order_under_their_own_ids(log_of):

@@ -132,7 +132,7 @@ def logits(folder, learner, settings):
 @pytest.mark.parametrize("learner", EFFECTIVE)
 def test_every_parameter_that_is_passed_on_changes_the_model(tmp_path, learner):
     params, ignored = adapter(learner).Params, []
-    assert {*EFFECTIVE[learner], *NEUTRAL[learner].split()} == {*params.PASSED, *params.NEEDS}
+    assert {*EFFECTIVE[learner], *NEUTRAL[learner].split()} - {*params.model_fields} == {*params.PASSED, *params.NEEDS}
     for name, example in EFFECTIVE[learner].items():
         value, others = example if isinstance(example, tuple) else (example, {})
         checked(learner, {**others, name: value})

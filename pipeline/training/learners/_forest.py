@@ -54,7 +54,8 @@ class Forest:
         return cls(starts, joined("split_feature", int), threshold, nan_left, survivors, values)
 
     def predict(self, x: Array) -> Array:
-        total, columns, trees = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32), vars(self).values()
+        total, columns = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32)
+        trees = (self.starts, self.feature, self.threshold, self.nan_left, self.survivors, self.values)
         spans = [(first, min(first + _ROWS_A_THREAD, len(x))) for first in range(0, len(x), _ROWS_A_THREAD)]
         in_threads(lambda span: _score(*span, columns, *trees, total), spans)
         return total
