@@ -1,6 +1,7 @@
 """Students who are in a log twice under different ids, found by how unlikely their agreement is."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -8,8 +9,11 @@ import polars as pl
 from pipeline.compiled import Array, in_threads
 from pipeline.data import _copy_kernels as kernels
 from pipeline.data.cells import Cells, count_cells
+from pipeline.data.fingerprints import fingerprint_matches
 from pipeline.data.log import Log
 
+COLUMNS = ("student", "question", "correct", "option")
+"""What the search reads, beside the signals."""
 _STEPS_A_CELL, _LEAST_STEPS = 16, 30_000_000
 _KEPT, _CHUNK = 3, 8192
 # In nats, beyond what the best of all pairs reaches by chance: for a lone pair, and for one of many exact pairs.
@@ -22,11 +26,11 @@ _SPARE = 2 / 3
 _NAMED = 3
 
 
-def find_copies(answers: pl.DataFrame, cells: Cells) -> Array:
+def find_copies(answers: pl.DataFrame, cells: Cells, signals: Sequence[str]) -> Array:
     """For each student's code, the first code among them and their copies."""
     students = np.flatnonzero(np.diff(cells.starts))
-    pairs = _convincing(_matches(cells, students), len(students) ** 2 / 2)
-    one, other = _without_guessers(pairs, answers).to_numpy().T
+    pairs = _pairs(answers, _matches(cells, students), fingerprint_matches(answers, signals), len(students) ** 2 / 2)
+    one, other = pairs.to_numpy().T
     first = np.arange(len(cells.starts) - 1, dtype=np.int32)
     while (first[one] != first[other]).any():
         least = np.minimum(first[one], first[other])
@@ -62,7 +66,7 @@ def copied_from(log: Log, rows: pl.DataFrame) -> pl.DataFrame:
 
     `rows` is coded like the log, with new ids after the log's. So is the result.
     """
-    names = [name for name in ("student", "question", "correct", "option") if name in rows and name in log.answers]
+    names = [name for name in (*COLUMNS, *log.catalog.signals) if name in rows and name in log.answers]
     stored, offset = log.answers.select(names), log.catalog.size("student")
     rows = rows.select(names).drop_nulls(names[:3]) if "correct" in names else stored.clear()
     if rows.is_empty():
@@ -72,7 +76,9 @@ def copied_from(log: Log, rows: pl.DataFrame) -> pl.DataFrame:
     students = scored["student"].unique().to_numpy().astype(np.int64)
     matches = _matches(count_cells(answers)[0], students)
     matches = matches.filter(pl.col("other") < offset, pl.col("other") != pl.col("student") - offset)
-    pairs = _without_guessers(_convincing(matches, len(students) * offset), answers)
+    marks = fingerprint_matches(answers, [name for name in log.catalog.signals if name in names])
+    marks = marks.filter(pl.col("one") < offset, pl.col("other") >= offset, pl.col("one") != pl.col("other") - offset)
+    pairs = _pairs(answers, matches, marks, len(students) * offset)
     found = pairs.group_by(student=pl.col("other") - offset).agg(original=pl.col("one").min())
     return found.sort("student")
 
@@ -108,12 +114,17 @@ def _matches(cells: Cells, students: Array) -> pl.DataFrame:
     return pl.DataFrame({"student": np.arange(len(sizes)).repeat(_KEPT), **columns}).filter(pl.col("other") >= 0)
 
 
-def _convincing(matches: pl.DataFrame, n_pairs: float) -> pl.DataFrame:
-    """The matches that chance would not give among `n_pairs` pairs, with the lower code as `one`."""
+def _pairs(answers: pl.DataFrame, matches: pl.DataFrame, marks: pl.DataFrame, n_pairs: float) -> pl.DataFrame:
+    """The matches of results, and of fingerprints, that chance would not give among `n_pairs`. `one` is lower."""
+    chance = math.log(max(n_pairs, 1))
+    by_results = _without_guessers(_convincing(matches, chance), answers)
+    return pl.concat([by_results, marks.filter(pl.col("evidence") >= chance + _ALONE).drop("evidence")])
+
+
+def _convincing(matches: pl.DataFrame, chance: float) -> pl.DataFrame:
     ends = {"one": pl.min_horizontal("student", "other"), "other": pl.max_horizontal("student", "other")}
     pairs = matches.with_columns(**ends).group_by("one", "other").agg(pl.col("evidence", "clashes").min())
     evidence, clashes = pairs["evidence"].to_numpy(), pairs["clashes"].to_numpy()
-    chance = math.log(max(n_pairs, 1))
     # Real students who share a habit can agree closely, though seldom exactly.
     close = evidence - kernels.CLASH_COST * clashes >= 2 * (chance + _ALONE)
     exact = (clashes == 0) & (evidence >= _bar(evidence[clashes == 0], evidence[clashes == 1], chance))

@@ -40,7 +40,7 @@ class Identities:
     def __init__(self, log: Log) -> None:
         self.log, self.student = log, log.answers["student"].to_numpy()
         cells, self._attempt = count_cells(log.answers)
-        self._first, self._pasted = find_copies(log.answers, cells), pasted_students(cells)
+        self._first, self._pasted = find_copies(log.answers, cells, log.catalog.signals), pasted_students(cells)
         self.spare = spare_students(cells, self._first)
         self.unit = self._first[self.student]
 

@@ -17,7 +17,6 @@ from pipeline.errors import UserError
 TRAIN, TUNE, HOLDOUT, SPARE = 0, 1, 2, 3
 """`SPARE` is for a student whom a copy stands in for. No state is fitted on their rows, not even the saved model's."""
 SPLIT = "split.parquet"
-COLUMNS = ("student", "question", "correct", "option")
 By = Literal["row", "student", "time", "question"]
 # A part's size is left to chance, so that no role depends on other ids, unless it strays beyond these factors.
 _LEAST, _MOST = 2 / 3, 2

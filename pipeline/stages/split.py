@@ -1,8 +1,9 @@
 """The `split:` block: which answers train, tune and are held out. Every later stage obeys it."""
 
 from pipeline.config.project import Project, Stage
-from pipeline.data.log import load_log, write_frame
-from pipeline.data.split import COLUMNS, SPLIT, By, SplitSettings, split_log
+from pipeline.data.copies import COLUMNS
+from pipeline.data.log import load_catalog, load_log, write_frame
+from pipeline.data.split import SPLIT, By, SplitSettings, split_log
 from pipeline.engine.task import Context, Task, entry
 from pipeline.stages import data
 
@@ -25,7 +26,8 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
 
 def assign(context: Context) -> None:
     settings = SplitSettings(**context.params["settings"])
-    log = load_log(context.inputs["data"], [*COLUMNS, "time"] if settings.by == "time" else COLUMNS)
+    columns = [*COLUMNS, *load_catalog(context.inputs["data"]).signals, *["time"] * (settings.by == "time")]
+    log = load_log(context.inputs["data"], columns)
     split = split_log(log, settings, context.params["protocol"])
     write_frame(split.frame, context.out / SPLIT)
     if split.notes:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -29,7 +31,8 @@ def log_of(answers):
     ids = {name: answers[name].unique().sort().cast(pl.String) for name in names}
     coded = answers.with_columns((pl.col(names).rank("dense") - 1).cast(pl.Int32))
     nothing = np.empty(0, np.int32)
-    return Log(coded, Catalog(ids, nothing, nothing, nothing, nothing, pl.Series([], dtype=pl.String), False))
+    catalog = Catalog(ids, nothing, nothing, nothing, nothing, pl.Series([], dtype=pl.String), False)
+    return Log(coded, replace(catalog, signals=("taken",) * ("taken" in answers)))
 
 
 CLASS = coin_flips(30, 20).with_columns(time=pl.col("question") // 3 * 1.0)
@@ -160,6 +163,21 @@ def test_copies_of_copies_and_copies_with_a_few_changes_are_found():
         pl.col("student") + 20_000, pl.col("correct") ^ (pl.col("question") < 3).cast(pl.Int8)
     )
     assert copies_in(by_student(answers, third)) == [(0, 10_000, 20_000), (1, 10_001)]
+
+
+def test_response_times_give_away_copies_too_short_for_their_results_to():
+    answers = rasch(300, 400, each=5)
+    timed = answers.with_columns(taken=np.random.default_rng(0).integers(60_000, size=len(answers)))
+    assert copies_in(with_copies(answers, 4)) == []
+    assert copies_in(with_copies(timed, 4)) == [(student, student + 10_000) for student in range(4)]
+    whole = log_of(with_copies(timed, 4))
+    stored, scored = (whole.answers.filter(side) for side in (pl.col("student") < 300, pl.col("student") >= 298))
+    assert copied_from(log_of(stored), scored).rows() == [(300 + student, student) for student in range(4)]
+
+
+def test_a_signal_that_follows_from_the_question_gives_away_nothing():
+    pupils = coin_flips(300, 4).with_columns(question=pl.col("student") // 3 * 4 + pl.col("question"))
+    assert copies_in(pupils.with_columns(taken=pl.col("question") * 7)) == []
 
 
 def gave_up(answers):
