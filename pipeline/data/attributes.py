@@ -8,14 +8,14 @@ import polars as pl
 from pipeline.data.coding import ROW, merge_subjects
 from pipeline.data.parsing import Table
 from pipeline.errors import UserError
-from pipeline.tables.factors import dense, each_column
+from pipeline.tables.factors import dense, gathered
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
 
 
 def fill(rows: pl.DataFrame, attributes: Iterable[pl.Series], index: pl.Series) -> pl.DataFrame:
     """`rows` with its absent columns and empty cells taken from `attributes` at `index`."""
-    taken = each_column(lambda column: column.rechunk().gather(index), attributes, len(index))
+    taken = gathered(attributes, index)
     own = rows.columns
     return rows.with_columns(rows[new.name].fill_null(new) if new.name in own else new for new in taken)
 

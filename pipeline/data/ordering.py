@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.compiled import Array, in_threads
-from pipeline.tables.factors import each_column
+from pipeline.tables.factors import gathered
 
 _LIMIT, _BATCH = 1 << 62, 1 << 14
 
@@ -25,7 +25,7 @@ def arrange(frame: pl.DataFrame, ties: Sequence[str] = (), mixed: Sequence[str] 
     key, questions = _packed([frame[name] for name in (*moment, "question")])
     rows, key = _sorted(key)
     _settle_ties(frame, rows, key, ties, mixed)
-    frame = pl.DataFrame(each_column(lambda column: column.rechunk().gather(rows), frame, len(rows)))
+    frame = gathered(frame, rows)
     key //= questions
     moments = np.cumsum(_starts(key), dtype=np.int32)
     first = np.maximum.accumulate(np.where(_starts(frame["student"].to_numpy()), moments, 0))

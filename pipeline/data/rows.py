@@ -184,12 +184,12 @@ class RowReader:
             columns["answer_id"] = columns["answer_id"].cast(pl.String)
         if start is not None and "correct" in columns and columns["correct"].null_count() < rows.height:
             columns["order"] = pl.Series(np.arange(start, start + rows.height, dtype=np.float64))
-        return pl.DataFrame(
-            {
-                name: columns[name] if name in columns else pl.Series(dtype=getattr(pl, dtype)).clear(rows.height)
-                for name, dtype in self.recipe.dtypes.items()
-            }
-        )
+        blank = self._blank[np.zeros(rows.height, np.uint32)]
+        return pl.DataFrame([columns[each.name].alias(each.name) if each.name in columns else each for each in blank])
+
+    @cached_property
+    def _blank(self) -> pl.DataFrame:
+        return pl.DataFrame(schema={name: getattr(pl, dtype) for name, dtype in self.recipe.dtypes.items()}).clear(1)
 
     def _described(self, catalog: Catalog, tables: list[Table]) -> Catalog:
         """Questions that had no text, and new questions' subjects, take them from the rows."""

@@ -15,6 +15,13 @@ def each_column(function: Callable[[T], R], columns: Iterable[T], rows: int) -> 
     return in_threads(function, columns) if rows >= _ROWS_WORTH_THREADS else list(map(function, columns))
 
 
+def gathered(columns: Iterable[pl.Series], rows: pl.Series | Array) -> pl.DataFrame:
+    """These `rows` of the columns. A few are taken in one call, and many a column to a thread."""
+    if len(rows) < _ROWS_WORTH_THREADS:
+        return frame[rows] if (frame := pl.DataFrame(list(columns))).width else frame
+    return pl.DataFrame(in_threads(lambda column: column.rechunk().gather(rows), columns))
+
+
 def factorise(cells: pl.Series, few: int = 64) -> tuple[pl.Series, pl.Series]:
     """The distinct texts or integers, and each cell's position among them. Up to `few` are left as they are."""
     if len(cells) <= few:

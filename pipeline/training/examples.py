@@ -50,6 +50,7 @@ class Examples:
     option: Array | None = None
     y: Array = field(default_factory=lambda: np.empty(0, np.int8))
     _latest: tuple[Sequence[str], Array] | None = None
+    _logits: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -67,11 +68,14 @@ class Examples:
 
     def column(self, name: str) -> Array:
         if self.option is None or not name.endswith("@"):
-            return np.asarray(self.features[name].cast(pl.Float32).to_numpy().take(self.row))
+            return np.asarray(self._values(name).take(self.row))
         if name == LETTER:
             return self.option.astype(np.float32)
-        each = [self.features[f"{name}{k}"].cast(pl.Float32).to_numpy() for k in range(self.option.max(initial=0) + 1)]
+        each = [self._values(f"{name}{k}") for k in range(self.option.max(initial=0) + 1)]
         return np.asarray(np.stack(each)[self.option, self.row])
+
+    def _values(self, name: str) -> Array:
+        return self.features.get_column(name).to_numpy().astype(np.float32, copy=False)
 
     def matrix(self, names: Sequence[str]) -> Array:
         """Float32, with NaN for missing values and no infinities. Callers share it, so leave it unchanged."""
@@ -83,8 +87,10 @@ class Examples:
         return self._latest[1]
 
     def logit(self, name: str) -> Array:
-        """A logit column as a prediction."""
-        return self.normalised(np.clip(np.nan_to_num(self.column(name)), -15, 15))
+        """A logit column as a prediction. Callers share it too."""
+        if name not in self._logits:
+            self._logits[name] = self.normalised(np.clip(np.nan_to_num(self.column(name)), -15, 15))
+        return self._logits[name]
 
     def normalised(self, logits: Array) -> Array:
         """The same logits, but with each row's distractors summing to 1."""

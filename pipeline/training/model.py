@@ -113,8 +113,11 @@ class TrainedModel:
         self, rows: pl.DataFrame, history: Sequence[pl.DataFrame], catalog: Catalog, progress: Progress = _silent
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Batches of the coded `rows`, with their places in `_place`, and of their features."""
-        rows = hide_outcomes(rows, np.full(len(rows), self.protocol == "forecast"), self.availability)
-        rows = rows.with_columns(pl.int_range(pl.len()).alias(PLACE))
+        if self.protocol != "forecast" and any(
+            rows[name].count() for name in self.availability.outcomes if name in rows
+        ):
+            rows = hide_outcomes(rows, np.zeros(len(rows), bool), self.availability)
+        rows = rows.hstack([pl.Series(PLACE, np.arange(len(rows)))])
         common = CommonArguments(catalog, self.protocol, self.train_rows)
         for done, students in enumerate(batches := self._batches(rows["student"].to_numpy())):
             progress(done, len(batches))

@@ -101,13 +101,31 @@ def test_the_forest_scores_as_lightgbm_does(leaves, rounds):
     y = noisy(x[:, 0] * x[:, 1] + np.nan_to_num(x[:, 2], nan=2) + x[:, 4])
     settings = {"objective": "binary", "num_leaves": leaves, "min_data_in_leaf": 5, "verbosity": -1}
     booster = lightgbm.train(settings, lightgbm.Dataset(x, y), rounds)
-    forest = Forest.parse(booster.model_to_string())
+    forest = Forest.from_lightgbm(booster.model_to_string())
     x[random.random(x.shape) < 0.1] = np.nan
     x[np.arange(len(forest.feature)), forest.feature] = forest.threshold
     x[np.abs(x) < 1e-30] = 0
     assert forest.predict(x) == pytest.approx(booster.predict(x, raw_score=True), abs=1e-12)
     unsplit = lightgbm.train(settings | {"min_gain_to_split": 1e9}, lightgbm.Dataset(x, y), rounds)
-    assert Forest.parse(unsplit.model_to_string()).predict(x) == pytest.approx(unsplit.predict(x, raw_score=True))
-    assert (
-        Forest.parse(lightgbm.train(settings | {"num_leaves": 33}, lightgbm.Dataset(x, y), 1).model_to_string()) is None
+    assert Forest.from_lightgbm(unsplit.model_to_string()).predict(x) == pytest.approx(
+        unsplit.predict(x, raw_score=True)
     )
+    assert (
+        Forest.from_lightgbm(lightgbm.train(settings | {"num_leaves": 33}, lightgbm.Dataset(x, y), 1).model_to_string())
+        is None
+    )
+
+
+@pytest.mark.parametrize("settings", [{"max_depth": 1}, {"max_depth": 5}, {"max_depth": 4, "gamma": 8}])
+def test_the_forest_scores_as_xgboost_does(settings):
+    import xgboost
+
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1_500, 4)).astype(np.float32).round(1)
+    x[random.random(1_500) < 0.3, 2] = np.nan
+    data = xgboost.DMatrix(x, noisy(x[:, 0] * x[:, 1] + np.nan_to_num(x[:, 2], nan=2)))
+    booster = xgboost.train(settings | {"objective": "binary:logistic"}, data, 40)
+    x[random.random(x.shape) < 0.1] = np.nan
+    expected = booster.inplace_predict(x, predict_type="margin", base_margin=np.zeros(len(x), np.float32))
+    assert Forest.from_xgboost(bytes(booster.save_raw("json"))).predict(x) == pytest.approx(expected, abs=1e-5)
+    assert Forest.from_xgboost(bytes(xgboost.train({"max_depth": 7}, data, 1).save_raw("json"))) is None

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.compiled import Array
 from pipeline.training.learners import Batch, Predictor
 
-_SAMPLE, _BATCH = 20_000, 8_192
+_SAMPLE, _BATCH = 8_000, 2_048
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,11 @@ class Scaler:
     def __call__(self, x: Array, offset: Array) -> Array:
         scaled = np.empty((len(x), x.shape[1] + 1), np.float32)
         for start in range(0, len(x), _BATCH):
-            part = np.arcsinh(np.clip((x[start : start + _BATCH] - self.centre) / self.scale, -1e4, 1e4))
-            part[np.isnan(part)] = 0
-            scaled[start : start + _BATCH, :-1] = part
+            part = (x[start : start + _BATCH] - self.centre) / self.scale
+            # This is arcsinh, which numpy does not vectorise. `fmax` takes NaN to 0.
+            size = np.minimum(np.fmax(np.abs(part), 0), 1e4)
+            size += np.sqrt(size * size + 1)
+            scaled[start : start + _BATCH, :-1] = np.copysign(np.log(size), part)
         scaled[:, -1] = offset
         return scaled
 

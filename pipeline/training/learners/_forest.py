@@ -1,9 +1,10 @@
-"""Scoring LightGBM's small trees many rows at a time, which is several times quicker than walking each row down.
+"""Scoring a booster's small trees many rows at a time, which is several times quicker than walking each row down.
 
 Leaves are numbered from the left, and each is a bit. A split that sends a row right clears the bits of the leaves on
 its left, and the row's leaf is the lowest bit that remains. With no branches, the loop over rows vectorises.
 """
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -30,8 +31,8 @@ class Forest:
     values: Array
 
     @classmethod
-    def parse(cls, text: str) -> "Forest | None":
-        """From LightGBM's text format. None if it holds more than plain numeric trees of up to 32 leaves."""
+    def from_lightgbm(cls, text: str) -> "Forest | None":
+        """From its text format. None if that holds more than plain numeric trees of up to 32 leaves."""
         fields: dict[str, list[list[str]]] = {}
         for name, values in re.findall(r"(?m)^(\w+)=(.*)$", text):
             fields.setdefault(name, []).append(values.split())
@@ -47,11 +48,50 @@ class Forest:
         exact = joined("threshold", float)
         threshold = np.clip(exact, -3e38, 3e38).astype(np.float32)
         threshold = np.where(threshold > exact, np.nextafter(threshold, np.float32(-np.inf)), threshold)
+        nan_left = np.where(kind & _NAN_IS_MISSING, kind & _DEFAULT_LEFT, exact >= 0)
+        children, feature = (joined("left_child", int), joined("right_child", int)), joined("split_feature", int)
+        return cls._of(sizes, feature, threshold, nan_left, children, joined("leaf_value", float))
+
+    @classmethod
+    def from_xgboost(cls, text: bytes) -> "Forest | None":
+        """From its JSON format, on the same terms. There a tree's splits and leaves are numbered together."""
+        booster = json.loads(text)["learner"]["gradient_booster"]
+        trees = booster["model"]["trees"] if booster["name"] == "gbtree" else []
+        nodes = np.array([len(tree["left_children"]) for tree in trees])
+        if (
+            not trees
+            or nodes.max() >= 2 * _MOST_LEAVES
+            or any(tree["tree_param"]["num_deleted"] != "0" for tree in trees)
+        ):
+            return None
+
+        def joined(name: str) -> Array:
+            return np.concatenate([tree[name] for tree in trees])
+
+        splits, first = joined("left_children") >= 0, np.repeat(np.cumsum(nodes) - nodes, nodes)
+        before = np.cumsum(splits) - splits
+        split_number = before - before[first]
+        number = np.where(splits, split_number, ~(np.arange(len(splits)) - first - split_number))
+        left, right = (number[(joined(f"{side}_children") + first)[splits]] for side in ("left", "right"))
+        condition = joined("split_conditions").astype(np.float32)
+        threshold = np.nextafter(condition[splits], np.float32(-np.inf))  # It goes left only if strictly below.
+        tests = joined("split_indices")[splits], threshold, joined("default_left")[splits]
+        return cls._of((nodes + 1) // 2, *tests, (left, right), condition[~splits].astype(float))
+
+    @classmethod
+    def _of(
+        cls,
+        sizes: Array,
+        feature: Array,
+        threshold: Array,
+        nan_left: Array,
+        children: tuple[Array, Array],
+        leaves: Array,
+    ) -> "Forest":
         starts, values = np.append(0, np.cumsum(sizes - 1)), np.zeros((len(sizes), _MODULUS))
-        survivors, children = np.empty(len(kind), np.uint32), (joined("left_child", int), joined("right_child", int))
-        _number_leaves(starts, *children, joined("leaf_value", float), survivors, values)
-        nan_left = np.where(kind & _NAN_IS_MISSING, kind & _DEFAULT_LEFT, exact >= 0).astype(bool)
-        return cls(starts, joined("split_feature", int), threshold, nan_left, survivors, values)
+        survivors = np.empty(len(feature), np.uint32)
+        _number_leaves(starts, *children, leaves, survivors, values)
+        return cls(starts, feature, threshold, nan_left.astype(bool), survivors, values)
 
     def predict(self, x: Array) -> Array:
         total, columns = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32)

@@ -105,7 +105,7 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
 
 def load(folder: Path, threads: int) -> Predictor:
     text = (folder / "model.txt").read_text(encoding="utf-8")
-    if forest := Forest.parse(text):
+    if forest := Forest.from_lightgbm(text):
         return lambda x, offset: forest.predict(x)
     booster = import_lightgbm().Booster(model_str=text)
     return lambda x, offset: np.asarray(booster.predict(x, raw_score=True, num_threads=threads_for(x, threads)))

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from pipeline.compiled import Array
 from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor, threads_for
 from pipeline.training.learners._booster import BoosterParams, names
+from pipeline.training.learners._forest import Forest
 
 SPACE = {
     "max_depth": {"low": 3, "high": 9},
@@ -90,15 +91,18 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     booster = xgboost.train(
         settings, data, params.rounds, evals=[(watched, "tune")], callbacks=[stopping], verbose_eval=False
     )
-    (job.folder / "model.ubj").write_bytes(booster.save_raw("ubj"))
+    (job.folder / "model.json").write_bytes(booster.save_raw("json"))
     gains = booster.get_score(importance_type="total_gain")
     return np.array([gains.get(f"f{number}", 0.0) for number in range(train.x.shape[1])])
 
 
 def load(folder: Path, threads: int) -> Predictor:
+    (path,) = folder.glob("model.*")
+    saved = bytearray(path.read_bytes())
+    if path.suffix == ".json" and (forest := Forest.from_xgboost(bytes(saved))):
+        return lambda x, offset: forest.predict(x)
     import xgboost
 
-    saved = bytearray((folder / "model.ubj").read_bytes())
     boosters = {count: xgboost.Booster({"nthread": count}, model_file=saved) for count in {1, threads}}
 
     def predict(x: Array, offset: Array) -> Array:
