@@ -44,8 +44,8 @@ def verdicts(seed: int) -> dict[str, str]:
     return {name: model.evaluate(rows.filter(later)).verdict for name, rows in futures.items()}
 
 
-def main(logs: int = 100) -> None:
-    found = [verdicts(seed) for seed in range(logs)]
+def main(logs: int = 100, first_seed: int = 100) -> None:
+    found = [verdicts(seed) for seed in range(first_seed, first_seed + logs)]
     for name in found[0]:
         print(f"{name}: {dict(Counter(each[name] for each in found))}")
 

@@ -16,6 +16,8 @@ from pipeline.training.metrics import losses
 FEWEST_ANSWERS = 50
 # A change smaller than this is no drift, however many answers show it. Bias is in chance, and the rest in log loss.
 TOLERANCES = {"bias": 0.02, "overconfidence": 0.01, "questions": 0.01}
+# Intervals hold for twice as many signals as there are, which leaves a 2.5% chance of a false alarm.
+_COMPARISONS = 2 * len(TOLERANCES)
 _FOLDS, _SMOOTHING = 5, 3.0
 
 
@@ -49,7 +51,7 @@ class Signal:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.change.interval(comparisons=len(TOLERANCES))
+        return self.change.interval(_COMPARISONS)
 
     @property
     def size(self) -> float:
@@ -57,7 +59,7 @@ class Signal:
 
     @property
     def alarming(self) -> bool:
-        return self.size > max(self.change.margin(comparisons=len(TOLERANCES)), TOLERANCES[self.name])
+        return self.size > max(self.change.margin(_COMPARISONS), TOLERANCES[self.name])
 
 
 def signals(now: Scored, holdout: Scored | None, train_rows: int, times_asked: Array) -> list[Signal]:

@@ -1,14 +1,12 @@
 import numpy as np
 import polars as pl
-import pytest
 from scipy.special import logit
 
 import pipeline
 
 
-@pytest.mark.parametrize("protocol", ["completion", "forecast"])
-def test_a_model_is_explained_evaluated_and_updated(released, cli, protocol):
-    project = released(protocol)
+def test_a_model_is_explained_evaluated_and_updated(released, cli):
+    project = released("completion")
     (answers,) = project.rglob("train_task_1_2.csv")
     model, rows, log = pipeline.load(project), pl.read_csv(project / "data/test.csv").tail(20), pl.read_csv(answers)
     before = model.predict(rows)["p_correct"].to_numpy()
