@@ -1,10 +1,4 @@
-"""The speed benchmarks, on simulated logs read from CSV. Each ratio comes from one run of this command.
-
-    python -m benchmarks [PART ...] [--full] [--work DIR] [--eedi FOLDER]
-
-The parts are encodings, reading, baseline, shapes, commands and compiling. --full adds fast, default, winner and
-growth, on 15.9M answers.
-"""
+"""The speed benchmarks, on simulated logs read from CSV. Each ratio comes from one run of this command."""
 
 import os
 import tempfile
@@ -15,15 +9,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import cyclopts
-import polars as pl
-from sklearn.metrics import log_loss
 
-from benchmarks._measuring import Cost, chalkboost, cold_run, python, simulated
-from benchmarks.commands import time_everything
+from benchmarks._cases import Case
+from benchmarks._measuring import CLASS, MEDIUM, Cost, chalkboost, cold_run, python, simulated, work_folder
+from benchmarks.baseline import compare
+from benchmarks.commands import time_parts
 from pipeline.engine.pruning import size_of
 from pipeline.files import read_json
 
-CLASS, MEDIUM, FULL = 600, 1_400_000, 15_867_850
+FULL = 15_867_850
 USUAL, LARGE = ("encodings", "reading", "baseline", "shapes", "commands", "compiling"), ("fast", "default", "winner")
 
 
@@ -46,8 +40,9 @@ class Bench:
 
     def encodings(self) -> None:
         for answers in self._sizes:
-            print(f"{answers:,} answers", flush=True)
-            python("benchmarks.encodings", simulated(self.work, answers), show=True)
+            for protocol in ("completion", "forecast"):
+                print(f"{answers:,} answers, {protocol}", flush=True)
+                python("benchmarks.encodings", simulated(self.work, answers), "--protocol", protocol, show=True)
 
     def reading(self) -> None:
         for answers in self._sizes:
@@ -57,23 +52,14 @@ class Bench:
             print(f"  {answers:,} answers: {ours}; pandas {usual}; {usual.seconds / ours.seconds:.1f}x", flush=True)
 
     def baseline(self) -> None:
-        """The fast preset beside the usual script. Predictions for --eedi stay in the work folder, to be scored."""
-        for folder in [simulated(self.work, MEDIUM), *filter(None, [self.eedi])]:
-            root, theirs = self.work / f"fast-{folder.name}", self.work / f"baseline-{folder.name}.csv"
-            ours = cold_run(root, "--answers", folder, "--preset", "fast")
-            usual = python("benchmarks.baseline", folder, theirs)
-            print(f"{folder.name}\n  fast      {ours}{_loss(folder, root / 'outputs' / 'predictions.csv')}")
-            print(f"  baseline  {usual}{_loss(folder, theirs)}\n  {usual.seconds / ours.seconds:.1f}x", flush=True)
+        for case in [*([Case.real(self.eedi)] if self.eedi else []), Case.simulated(self.work, MEDIUM)]:
+            compare(case, self.work)
 
     def shapes(self) -> None:
         python("benchmarks.shapes", self.work, show=True)
 
     def commands(self) -> None:
-        dict(time_everything(self.work / "warm-up", CLASS))
-        small = dict(time_everything(self.work / f"commands-{CLASS}", CLASS))
-        print(f"  {'seconds':<40}{'class of 30':>12}{'1.4M answers':>14}")
-        for label, seconds in time_everything(self.work / f"commands-{MEDIUM}", MEDIUM):
-            print(f"  {label:<40}{small[label]:12.3g}{seconds:14.3g}", flush=True)
+        time_parts(self.work)
 
     def compiling(self) -> None:
         """A first run after an install, which finds no compiled kernel, beside a later one."""
@@ -109,21 +95,26 @@ class Bench:
         return root
 
     def _summary(self, root: Path, answers: int) -> str:
-        loss = _loss(simulated(self.work, answers), root / "outputs" / "predictions.csv")
-        return f"{self._costs[root]}{loss}, {size_of(root / 'outputs' / 'cache') / 1e9:.1f} GB of cache"
-
-
-def _loss(folder: Path, predictions: Path) -> str:
-    truth = folder / "truth" / "test.parquet"
-    if not truth.exists():
-        return ""
-    return f", log loss {log_loss(pl.read_parquet(truth)['IsCorrect'], pl.read_csv(predictions)['p_correct']):.4f}"
+        _, loss = Case.simulated(self.work, answers).scores(root / "outputs" / "predictions.csv")
+        cache = size_of(root / "outputs" / "cache") / 1e9
+        return f"{self._costs[root]}, log loss {loss:.4f}, {cache:.1f} GB of cache"
 
 
 def main(*parts: str, full: bool = False, work: Path | None = None, eedi: Path | None = None) -> None:
-    """`work` keeps the logs and projects. `eedi` is a real folder, with test.csv, for the baseline part."""
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench((work or Path(scratch)).resolve(), full, eedi)
+    """Run the speed benchmarks on simulated logs.
+
+    Every other script in benchmarks/ has its own --help, as in `python -m benchmarks.release --help`. Run that way,
+    `baseline` and `commands` let you choose rows and sizes.
+
+    Args:
+        parts: Any of encodings, reading, baseline, shapes, commands and compiling, which are the default, and of fast,
+            default, winner and growth, which use 15.9M answers.
+        full: Run every part by default, and add 15.9M answers to encodings and reading.
+        work: A folder in which to keep the logs and projects.
+        eedi: A real case for baseline: a folder with truth.csv, and input/ in the Eedi layout with test.csv.
+    """
+    with work_folder(work) as folder:
+        bench = Bench(folder, full, eedi)
         known: dict[str, Callable[[], None]] = {name: getattr(bench, name) for name in USUAL}
         known |= {name: partial(bench.preset, name) for name in LARGE} | {"growth": bench.growth}
         if unknown := set(parts) - known.keys():
@@ -135,4 +126,4 @@ def main(*parts: str, full: bool = False, work: Path | None = None, eedi: Path |
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    cyclopts.App(name="python -m benchmarks", default_command=main)()

@@ -1,12 +1,13 @@
 """Timing whole commands, each in a process of its own."""
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,14 +17,17 @@ import psutil
 import pipeline
 from pipeline.data.log import Log, load_log
 
+CLASS, MEDIUM = 600, 1_400_000
+
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     gigabytes: float
+    cpu: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.2f} s ({self.cpu:.2f} s of CPU), {self.gigabytes:.2f} GB"
 
 
 def seconds_of(function: Callable[..., object], *arguments: object) -> float:
@@ -32,29 +36,65 @@ def seconds_of(function: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def python(*arguments: object, show: bool = False, typed: str = "") -> Cost:
-    """Wall time and peak resident memory of `python -m ...`, start-up included. `typed` is its standard input."""
-    started, peak, command = time.perf_counter(), 0, [sys.executable, "-m", *map(str, arguments)]
-    process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=None if show else subprocess.DEVNULL, text=True)
+def measure(
+    command: Sequence[object],
+    environment: Mapping[str, str] = {},
+    *,
+    show: bool = False,
+    typed: str = "",
+    fine: Collection[int] = (0,),
+) -> Cost:
+    """Wall time, the process's peak resident memory, and CPU time with its children's. Start-up is included.
+
+    `typed` is its standard input, and `fine` the exit codes that are no failure. It may keep its bytecode, as an
+    installed package does.
+    """
+    words, variables = list(map(str, command)), {**os.environ, **environment, "PYTHONDONTWRITEBYTECODE": ""}
+    started, cpu, peak, output = time.perf_counter(), _children_cpu(), 0, None if show else subprocess.DEVNULL
+    process = psutil.Popen(words, stdin=subprocess.PIPE, stdout=output, text=True, env=variables)
     with process.stdin:
         process.stdin.write(typed)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, process.memory_info().rss)
         time.sleep(0.005)
-    if process.returncode:
-        raise SystemExit(f"Failed: {' '.join(map(str, arguments))}")
-    return Cost(time.perf_counter() - started, peak / 1e9)
+    if process.returncode not in fine:
+        raise SystemExit(f"Failed: {' '.join(words)}")
+    return Cost(time.perf_counter() - started, peak / 1e9, _children_cpu() - cpu)
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def python(*arguments: object, show: bool = False, typed: str = "", fine: Collection[int] = (0,)) -> Cost:
+    """The cost of `python -m ...`."""
+    return measure([sys.executable, "-m", *arguments], show=show, typed=typed, fine=fine)
 
 
 chalkboost = partial(python, "pipeline")
 
 
-def cold_run(root: Path, *init: object, overrides: tuple[str, ...] = (), stages: tuple[str, ...] = ()) -> Cost:
+def cold_run(
+    root: Path,
+    *init: object,
+    overrides: tuple[str, ...] = (),
+    stages: tuple[str, ...] = (),
+    program: Callable[..., Cost] = chalkboost,
+) -> Cost:
     """Write a new project in `root`, and time its first run."""
     shutil.rmtree(root, ignore_errors=True)
-    chalkboost("init", root, *init)
-    return chalkboost("run", root / "stages.yaml", *stages, *(part for each in overrides for part in ("--set", each)))
+    program("init", root, *init)
+    return program("run", root / "stages.yaml", *stages, *(part for each in overrides for part in ("--set", each)))
+
+
+@contextmanager
+def work_folder(keep: Path | None) -> Iterator[Path]:
+    """`keep`, or else a folder that is deleted afterwards."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (work := (keep or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
+        yield work
 
 
 def simulated(work: Path, answers: int) -> Path:
@@ -65,8 +105,8 @@ def simulated(work: Path, answers: int) -> Path:
     return folder
 
 
-def read_log(answers: Path, preset: str = "fast") -> Log:
+def read_log(answers: Path, preset: str = "fast", *init: str) -> Log:
     """The canonical log of a table or an Eedi folder."""
     with tempfile.TemporaryDirectory() as root:
-        chalkboost("init", root, "--answers", answers, "--preset", preset)
+        chalkboost("init", root, "--answers", answers, "--preset", preset, *init)
         return load_log(pipeline.run(root, stages=["data"], quiet=True).artifacts["data"])

@@ -1,122 +1,85 @@
-"""The usual script for Task 1: pandas, scikit-learn's TargetEncoder on the winner's keys, SVD and 5-fold LightGBM.
+"""Time against log loss: the presets beside the usual script, as it is and within the fast preset's budget.
 
-    python -m benchmarks.baseline EEDI_FOLDER PREDICTIONS.csv
-
-It uses nothing of chalkboost but the list of keys. Keys whose columns the folder lacks are left out.
+python -m benchmarks.baseline [EEDI_CASE ...] [--simulated ANSWERS] [--skip usual] [--skip default]
 """
 
 import json
-import os
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import cyclopts
-import lightgbm
-import numpy as np
-import pandas as pd
-from scipy.sparse import csr_array
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.model_selection import KFold
-from sklearn.preprocessing import MultiLabelBinarizer, TargetEncoder
+from ruamel.yaml import YAML
 
+from benchmarks._cases import Case
+from benchmarks._measuring import Cost, chalkboost, cold_run, python, work_folder
+from pipeline.engine.resources import thread_budget
 from pipeline.presets.winner import KEYS
 
-NAMES = {
-    "UserId": "student",
-    "QuestionId": "question",
-    "GroupId": "group",
-    "QuizId": "quiz",
-    "SchemeOfWorkId": "scheme",
+Row = Literal["fast", "budget", "default", "usual"]
+_LABELS = {
+    "fast": "the fast preset",
+    "budget": "the usual script, on fast's budget",
+    "default": "the default preset",
+    "usual": "the usual script",
 }
-NAMES |= {"Gender": "gender", "PremiumPupil": "premium", "Confidence": "confidence"}
-SETTINGS = {"objective": "binary", "learning_rate": 0.1, "max_depth": 10, "num_leaves": 256, "feature_fraction": 0.8}
-SETTINGS |= {"min_child_weight": 0, "verbosity": -1, "num_threads": os.cpu_count()}
+# AutoGluon's figures are for one case: 861 students of Eedi's Tasks 3 and 4, with this many of their answers hidden.
+_RECORDED_TEST_ROWS = 30_136
+_RECORDED = "AutoGluon 1.6.3, best_quality", 553, 0.7910, 0.5422
 
 
-def read(folder: Path) -> tuple[Any, Any]:
-    """Training rows then test rows, with their metadata, and the subject list x subject matrix."""
-    train = pd.read_csv(
-        next(folder.glob("train_data/*.csv")), usecols=["QuestionId", "UserId", "AnswerId", "IsCorrect"]
-    )
-    log = pd.concat([train, pd.read_csv(folder / "test.csv")], ignore_index=True)
-    questions = pd.read_csv(next(folder.glob("metadata/question_*.csv")))
-    questions["tags"], lists = pd.factorize(questions.pop("SubjectId"))
-    students = pd.read_csv(next(folder.glob("metadata/student_*.csv")), parse_dates=["DateOfBirth"])
-    log = log.merge(questions, on="QuestionId", how="left").merge(students, on="UserId", how="left")
-    for path in folder.glob("metadata/answer_*.csv"):
-        details = pd.read_csv(path, parse_dates=["DateAnswered"], date_format="ISO8601").dropna(subset="AnswerId")
-        log = log.merge(details.drop_duplicates("AnswerId").astype({"AnswerId": "int64"}), on="AnswerId", how="left")
-    return log.rename(columns=NAMES), MultiLabelBinarizer(sparse_output=True).fit_transform(map(json.loads, lists))
+def budget_of_fast(case: Case, work: Path) -> dict[str, Any]:
+    """The rows and LightGBM settings that `init` writes for the fast preset."""
+    chalkboost("init", root := work / f"budget-{case.name}", *case.init, "--preset", "fast")
+    config = YAML(typ="safe").load(root / "stages.yaml")
+    (root / "stages.yaml").unlink()
+    return {"rows": config["split"]["max_rows"], **config["stages"]["meta"]["models"]["lightgbm"]}
 
 
-def history(log: Any) -> Any:
-    log = log.sort_values(["student", "DateAnswered"])
-    time, student, quiz = log["DateAnswered"].dt, log.groupby("student"), log.groupby(["student", "quiz"])
-    days = (log["DateAnswered"] - log["DateOfBirth"].fillna(log["DateOfBirth"].median())).dt.days
-    made = pd.DataFrame({"weekday": time.day_of_week, "hour": time.hour, "day": time.day, "age_days": days})
-    made["week_of_month"] = (time.day + (time.day_of_week - time.day + 1) % 7 + 6) // 7
-    made["age"], made["school_age"] = (days // 365).clip(7, 18), (days // 365).between(7, 18)
-    made["no_birth_date"] = log["DateOfBirth"].isna()
-    made["gap"], made["next_gap"] = (quiz["DateAnswered"].diff(step).dt.total_seconds() for step in (1, -1))
-    for name, groups in (("position", student), ("quiz_position", quiz)):
-        made[name] = groups.cumcount()
-        made[f"{name}_by_5"], made[f"{name}_share"] = made[name] // 5, made[name] / groups["question"].transform("size")
-    made["_previous_question"], made["_previous_tags"] = student["question"].shift(), student["tags"].shift()
-    made["same_subjects"], made["seen_subjects"] = (
-        made["_previous_tags"] == log["tags"],
-        log.duplicated(["student", "tags"]),
-    )
-    for name in ("quiz", "group", "tags"):
-        made[f"{name}_so_far"] = (~log.duplicated(["student", name])).groupby(log["student"]).cumsum()
-    return made.sort_index()
+def _run(row: Row, case: Case, work: Path, warm_up: bool) -> tuple[Cost, Path]:
+    """The cost, and the file of predictions."""
+    root = work / f"{row}-{case.name}"
+    if row in ("fast", "default"):
+        for each in [case.sample(work), case] if warm_up else [case]:
+            cost = cold_run(root, *each.init, "--preset", row)
+        return cost, root / "outputs" / "predictions.csv"
+    budget = ["--budget", json.dumps(budget_of_fast(case, work))] if row == "budget" else []
+    predictions = work / f"{root.name}.csv"
+    return python("benchmarks.usual", case.folder, predictions, *KEYS, *budget), predictions
 
 
-def encodings(log: Any, labelled: int) -> Any:
-    """A cross-fitted target encoding and a count for each key."""
-    keys = [key.split("+") for key in KEYS if set(key.split("+")) <= set(log.columns)]
-    columns = {
-        name: pd.factorize(log[name], use_na_sentinel=False)[0] for name in {name for key in keys for name in key}
-    }
-    shapes = [([columns[name] for name in key], [columns[name].max() + 1 for name in key]) for key in keys]
-    codes = np.column_stack([pd.factorize(np.ravel_multi_index(*shape))[0] for shape in shapes])
-    encoder = TargetEncoder(smooth=5, target_type="binary", cv=KFold(5, shuffle=True, random_state=42))
-    encoded = [
-        encoder.fit_transform(codes[:labelled], log["IsCorrect"][:labelled]),
-        encoder.transform(codes[labelled:]),
-    ]
-    counts = [np.bincount(column[:labelled], minlength=column.max() + 1)[column] for column in codes.T]
-    return np.column_stack([np.vstack(encoded), *counts]).astype(np.float32)
+def compare(case: Case, work: Path, skip: Collection[Row] = (), warm_up: bool = True) -> None:
+    print(f"\n{case.name}, threads: {thread_budget(None)}")
+    print(f"{'':<38}{'wall s':>8}{'CPU s':>8}{'GB':>7}{'AUC':>8}{'log loss':>10}", flush=True)
+    for row in (row for row in get_args(Row) if row not in skip):
+        cost, predictions = _run(row, case, work, warm_up)
+        auc, loss = case.scores(predictions)
+        figures = f"{cost.seconds:8.1f}{cost.cpu:8.1f}{cost.gigabytes:7.2f}{auc:8.4f}{loss:10.4f}"
+        print(f"  {_LABELS[row]:<36}{figures}", flush=True)
+    if len(case.truth) == _RECORDED_TEST_ROWS and case.answers.name == "train_task_3_4.csv":
+        name, seconds, auc, loss = _RECORDED
+        print(f"  {name:<36}{seconds:8.1f}{'':15}{auc:8.4f}{loss:10.4f}  recorded earlier, and not run again")
 
 
-def factors(log: Any, subjects: Any) -> Any:
-    student, tags = pd.factorize(log["student"])[0], log["tags"].fillna(0).to_numpy(int)
-    met = csr_array((np.ones(len(log)), (student, tags)), shape=(student.max() + 1, subjects.shape[0])) @ subjects
-    svd = TruncatedSVD(5, random_state=46)
-    return np.hstack(
-        [
-            svd.fit_transform(subjects)[tags],
-            svd.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(met))[student],
-        ]
-    )
+def main(
+    *cases: Path,
+    simulated: tuple[int, ...] = (),
+    skip: tuple[Row, ...] = (),
+    warm_up: bool = True,
+    keep: Path | None = None,
+) -> None:
+    """Each row is a whole command, from CSV files to predictions. The default preset also models the options.
 
-
-def main(folder: Path, predictions: Path) -> None:
-    log, subjects = read(folder)
-    labelled, plain = int(log["IsCorrect"].count()), log.filter(["gender", "premium", "confidence", "scheme", "tags"])
-    if "DateAnswered" in log:
-        made = history(log)
-        log, plain = log.join(made), plain.join(made)
-    x = np.hstack([encodings(log, labelled), plain.to_numpy(np.float32), factors(log, subjects)], dtype=np.float32)
-    data = lightgbm.Dataset(x[:labelled], log["IsCorrect"][:labelled], params=SETTINGS).construct()
-    each = []
-    for fitting, stopping in KFold(5, shuffle=True, random_state=46).split(np.arange(labelled)):
-        stop = lightgbm.early_stopping(50, verbose=False)
-        booster = lightgbm.train(
-            SETTINGS, data.subset(fitting), 2000, valid_sets=[data.subset(stopping)], callbacks=[stop]
-        )
-        each.append(np.asarray(booster.predict(x[labelled:])))
-    pd.DataFrame({"p_correct": np.mean(each, axis=0)}).to_csv(predictions, index=False)
+    Args:
+        cases: Folders with truth.csv, and input/ in the Eedi layout with test.csv.
+        simulated: Also a simulated log of this many answers. Repeatable.
+        skip: A row to leave out. `usual` is by far the slowest on a large log. Repeatable.
+        warm_up: First run each preset on a sample of the log, to compile kernels and bytecode.
+        keep: A folder in which to keep the projects and predictions.
+    """
+    with work_folder(keep) as work:
+        for case in [*map(Case.real, cases), *(Case.simulated(work, answers) for answers in simulated)]:
+            compare(case, work, skip, warm_up)
 
 
 if __name__ == "__main__":

@@ -1,95 +1,71 @@
-"""Every command, and every call of the Python API, on one simulated log. Commands are timed with their start-up."""
+"""The seconds that each command and each call of the Python API takes, on a class of 30 and on a large simulated log.
 
-import shutil
-from collections.abc import Iterator
+python -m benchmarks.commands [PART ...] [--answers 1400000] [--preset fast]
+"""
+
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from typing import Literal, get_args
 
-import numpy as np
-import polars as pl
+import cyclopts
 
-import pipeline
-from benchmarks._measuring import chalkboost, cold_run, seconds_of
-from benchmarks.adaptive import live_steps
-from pipeline.adaptive.bank import Bank
-from pipeline.bandits import Recipe, Trial, make_policy, weighted
+from benchmarks._measuring import CLASS, MEDIUM, work_folder
+from benchmarks._timings import Timer
+from pipeline.errors import DataWarning
 
-Timings = Iterator[tuple[str, float]]
-
-
-def time_everything(root: Path, answers: int) -> Timings:
-    """Each label with its seconds. Projects are left in `root`."""
-    shutil.rmtree(root, ignore_errors=True)
-    data = root / "data"
-    yield "--help", chalkboost("--help").seconds
-    yield "schema", chalkboost("schema").seconds
-    yield "simulate", chalkboost("simulate", data, "--answers", answers).seconds
-    yield "init", chalkboost("init", root / "check", "--answers", data).seconds
-    yield "check", chalkboost("check", root / "check").seconds
-    for preset in ("fast", "default", "quality", "adaptive", "bandit"):
-        yield f"run, {preset}", cold_run(root / preset, "--answers", data, "--preset", preset).seconds
-    yield "run, default, cached", chalkboost("run", root / "default").seconds
-    yield "run --dry-run, default", chalkboost("run", root / "default", "--dry-run").seconds
-    for preset in ("fast", "default"):
-        yield from ((f"{label}, {preset}", seconds) for label, seconds in _scoring(root / preset, data / "test.csv"))
-    yield from _daily_loop(root / "fast")
-    yield from _adaptive(root / "adaptive")
-    yield from _classroom(root / "bandit")
+Part = Literal[
+    "start", "run", "predict", "teach", "update", "bank", "frames", "validate", "idea", "sweep", "quality", "adaptive",
+    "bandit",
+]  # fmt: skip
 
 
-def _scoring(project: Path, rows: Path) -> Timings:
-    yield "predict", chalkboost("predict", project, rows, "-o", project / "scored.csv").seconds
-    model, table = pipeline.load(project), pl.read_csv(rows)
-    yield "load()", seconds_of(pipeline.load, project)
-    questions, students = table.select("QuestionId").unique().sort("QuestionId").head(10), _students(table)
-    each = (seconds_of(model.predict, questions.with_columns(UserId=student)) for student in students)
-    yield "predict(), next 10 questions", median(each)
-    yield "predict(), the test file", seconds_of(model.predict, table)
+def time_parts(
+    work: Path,
+    parts: Sequence[Part] = (),
+    sizes: Sequence[int] = (CLASS, MEDIUM),
+    preset: str | None = None,
+    warm_up: bool = True,
+) -> None:
+    """Parts run in a fixed order, since the later ones change the project. One that fails does not stop the rest."""
+    warnings.simplefilter("ignore", DataWarning)
+    timers = [Timer(work / f"commands-{n}", n, preset or ("default" if n == CLASS else "fast")) for n in sizes]
+    rehearsal = Timer(work / "commands-warm-up", CLASS, timers[0].preset) if warm_up else None
+    print(f"  {'seconds':<34}", *(f"{f'{each.answers:,}, {each.preset}':>20}" for each in timers), flush=True)
+    failed = []
+    for part in (part for part in get_args(Part) if part in parts or not parts):
+        try:
+            if rehearsal:
+                list(getattr(rehearsal, part)())
+            for row in zip(*(getattr(timer, part)() for timer in timers), strict=True):
+                print(f"  {row[0][0]:<34}", *(f"{seconds:20.3g}" for _, seconds in row), flush=True)
+        except SystemExit as failure:
+            failed.append(part)
+            print(f"  {failure}", flush=True)
+    if failed:
+        raise SystemExit(f"These parts failed: {', '.join(failed)}.")
 
 
-def _students(table: pl.DataFrame) -> list[int]:
-    return table["UserId"].unique().sort().head(25).to_list()
+def main(
+    *parts: Part,
+    answers: tuple[int, ...] = (CLASS, MEDIUM),
+    preset: Literal["fast", "default"] | None = None,
+    warm_up: bool = True,
+    keep: Path | None = None,
+) -> None:
+    """Print a row for each command or call, with a column for each log. Calls end in ().
+
+    Args:
+        parts: The default is all. `teach` is explain, mastery and recommend. `update` is also evaluate, versions and
+            rollback. `bank` is also session. `frames` is read, fit and save. `idea` is new-feature to compare.
+        answers: The size of a log. 600 is a class of 30. Repeatable.
+        preset: The project's. Without it, the class has the default preset and other logs the fast one.
+        warm_up: First run each part on a class, to compile kernels and bytecode.
+        keep: A folder in which to keep the projects.
+    """
+    with work_folder(keep) as work:
+        time_parts(work, parts, answers, preset, warm_up)
 
 
-def _daily_loop(project: Path) -> Timings:
-    yield "mastery", chalkboost("mastery", project, "-o", project / "mastery.csv").seconds
-    model, students = pipeline.load(project), _students(pl.read_csv(project / "scored.csv"))
-    yield "mastery(), one student", median(seconds_of(model.mastery, [student]) for student in students)
-    yield "new-feature", chalkboost("new-feature", project, "idea").seconds
-    yield "run, fast, with that feature", chalkboost("run", project).seconds
-    yield "compare", chalkboost("compare", project).seconds
-    yield "sweep, fast, 10 trials", chalkboost("sweep", project, "--trials", 10).seconds
-    yield "sweep --status", chalkboost("sweep", project, "--status").seconds
-    yield "clean", chalkboost("clean", project).seconds
-
-
-def _adaptive(project: Path) -> Timings:
-    yield "session, 10 questions", chalkboost("session", project, typed="y\nn\n" * 5).seconds
-    yield "Session, one step", median(live_steps(Bank.load(project / "outputs" / "bank.npz"), seed=0))
-
-
-def _classroom(project: Path) -> Timings:
-    """Every student of the log is on the roster, and their results are coin flips."""
-    roster, state, results = project / "outputs" / "contexts.csv", project / "class.json", project / "results.csv"
-    students, random, concepts = pl.read_csv(roster), np.random.default_rng(0), ["concept_1", "concept_2", "concept_3"]
-    answers = random.integers(2, size=(len(students), 3))
-    students.select("student").hstack(pl.DataFrame(answers, ["q1", "q2", "q3"])).write_csv(results)
-    commands: dict[str, list[object]] = {
-        "start": [roster, "--actions", "a,b,c", "--questions", "q1,q2,q3", "--contexts", ",".join(concepts)],
-        "assign": [roster, "-o", project / "actions.csv"],
-        "update": [results],
-        "evaluate": [],
-        "log": ["-o", project / "log.csv"],
-    }
-    for name, arguments in commands.items():
-        yield f"bandit {name}", chalkboost("bandit", name, state, *arguments).seconds
-    again = ["assign", state, roster, "-o", project / "actions.csv", "--round", 2]
-    yield "bandit assign, a second round", chalkboost("bandit", *again).seconds
-    contexts, policy = students[concepts].to_numpy(), make_policy(actions=3, questions=3, features=3)
-
-    def step(at: int) -> None:
-        policy.update(contexts[at], policy.choose(contexts[at]), answers[at])
-
-    yield "Policy, choose and update", median(seconds_of(step, at) for at in range(25))
-    trial = Trial.of(contexts, random.integers(3, size=len(students)), answers, "uniform")
-    yield "weighted()", seconds_of(weighted, trial, Recipe.of("default"))
+if __name__ == "__main__":
+    cyclopts.run(main)

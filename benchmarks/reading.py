@@ -8,7 +8,7 @@ from pathlib import Path
 import cyclopts
 import pandas as pd
 
-from benchmarks.baseline import read
+from benchmarks.usual import read
 
 
 def main(folder: Path) -> None:
