@@ -21,7 +21,7 @@ _FIXED = 1e-9
 _NO_GUESSING = -30.0
 # A variance starts at its usual value, which goes on counting as this many observations. Tiny logs need that.
 _PRIOR_COUNT = 2.0
-_ITEMS_A_CALL = 2_000
+_ITEMS_A_CALL = 8_000
 
 
 @dataclass(frozen=True)
@@ -144,40 +144,43 @@ class _Prior:
         self.effect_spread[-1] = _FIXED
 
     def means(self) -> Array:
-        return np.ascontiguousarray(self.centre + self.subjects @ self.effects.T)
+        """Parameters x questions, so that each parameter's values lie together."""
+        return np.array([self._mean(d) for d in range(len(self.centre))])
 
-    def refit(self, items: Items) -> None:
+    def _mean(self, d: int) -> Array:
+        own = self.subjects @ self.effects[d] if self.effects[d].any() else np.zeros(self.subjects.shape[0])
+        return np.asarray(own + self.centre[d])
+
+    def refit(self, items: Items, before: Array) -> None:
         """Step the prior towards what the answers say of each item. Variances take MacKay's fixed-point step."""
-        before = self.means()
-        known = np.clip(1 - items.spread / self.spread, 0, 1)
         for d in np.flatnonzero(self.usual > _FIXED):
-            gap = items.mean[:, d] - before[:, d]
+            gap, known = items.mean[:, d] - before[d], np.clip(1 - items.spread[:, d] / self.spread[d], 0, 1)
             # All of an item's parameters step at once and would overshoot together, so each takes half a step.
-            weight = 2 * (known[:, d] + 1e-3) / self.spread[d]
+            weight = 2 * (known + 1e-3) / self.spread[d]
             # A gap far beyond what the information allows is left from a shortened step. Do not amplify it.
-            reach = 4 * np.sqrt(self.spread[d] * known[:, d])
+            reach = 4 * np.sqrt(self.spread[d] * known)
             residual = np.clip(gap, -reach, reach) / self.spread[d] / weight
             shift = (weight @ residual + self.start[d] - self.centre[d]) / (weight.sum() + 1)
             shift = np.clip(shift, -0.5, 0.5)
             self.centre[d] += shift
             residual -= shift
             determined = kernels.backfit(*self.by_subject, residual, weight, self.effects[d], self.effect_spread[d])
-            self.spread[d] = self._variance(gap, known[:, d].sum(), self.usual[d])
+            self.spread[d] = self._variance(gap, known.sum(), self.usual[d])
             if self.effect_spread[d] > _FIXED:
                 self.effect_spread[d] = self._variance(self.effects[d], determined, self.usual[d] / 2)
-        items.mean[:] += (1 - known) * (self.means() - before)
+            items.mean[:, d] += (1 - known) * (self._mean(d) - before[d])
 
     @staticmethod
     def _variance(deviations: Array, count: float, usual: float) -> float:
         return float(min((deviations @ deviations + _PRIOR_COUNT * usual) / (count + _PRIOR_COUNT), 10 * usual))
 
 
-def _step_items(items: Items, prior: _Prior, totals: Array) -> None:
-    means, (count, size) = prior.means(), items.mean.shape
+def _step_items(items: Items, means: Array, variances: Array, totals: Array) -> None:
+    count, size = items.mean.shape
 
     def step(first: int) -> None:
         span, work = (first, min(first + _ITEMS_A_CALL, count)), np.zeros((size + 3, totals.shape[2]))
-        kernels.item_step(totals, *span, means, prior.spread, items.mean, items.spread, work)
+        kernels.item_step(totals, *span, means.T, variances, items.mean, items.spread, work)
 
     in_threads(step, range(0, count, _ITEMS_A_CALL))
 
@@ -190,8 +193,9 @@ def _standardise(students: _Students, items: Items, prior: _Prior) -> None:
     scale = np.sqrt(((students.mean**2).sum(axis=0) + np.einsum("sdd->d", students.covariance) + _PRIOR_COUNT) / count)
     students.mean /= scale
     for table in (items.mean, prior.centre[None], prior.effects.T):
-        table[:, 0] += table[:, 1:-1] @ centre
-        table[:, 1:-1] *= scale
+        for loading, shift, stretch in zip(table.T[1:-1], centre, scale, strict=True):
+            table[:, 0] += loading * shift
+            loading *= stretch
 
 
 def fit_items(
@@ -208,7 +212,7 @@ def fit_items(
     """
     prior = _Prior(csr_array((n_questions, 0)) if subjects is None else subjects, settings)
     students = _Students(student, question, correct, settings.dimensions)
-    mean = prior.means()
+    mean = np.ascontiguousarray(prior.means().T)
     mean[:, 2:-1] += np.random.default_rng(1).normal(0, 0.1, mean[:, 2:-1].shape)
     spread = np.tile(prior.spread / 10, (n_questions, 1))
     totals = np.zeros((len(students.parts), n_questions, kernels.totals_width(settings.dimensions)), np.float32)
@@ -217,8 +221,9 @@ def fit_items(
             prior.free_guessing()
         items = Items(mean, spread, np.empty(0))
         students.sweep(items, totals)
-        _step_items(items, prior, totals)
-        prior.refit(items)
+        means = prior.means()
+        _step_items(items, means, prior.spread, totals)
+        prior.refit(items, means)
         _standardise(students, items, prior)
     return Items(mean, spread, np.vstack([prior.effects.T, prior.centre, prior.spread]))
 
