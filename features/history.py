@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from pipeline.features import MISSING, Array, Catalog, Layout, View, at
-from pipeline.latent.runs import run_starts
 from pipeline.latent.subjects import listed
 
 LABELS = False
@@ -63,11 +62,7 @@ class _Past:
     @cached_property
     def other_topic(self) -> Array:
         """The student's latest strictly earlier row with another topic."""
-        (codes, _), student = self.view.codes(self.topic), self.view.student
-        starts = run_starts(codes)
-        before_run = np.repeat(starts[:-1] - 1, np.diff(starts))
-        found = np.where(self.same(self.topic), at(before_run, self.previous(), MISSING), self.previous())
-        return np.where(at(student, found, MISSING) == student, found, MISSING)
+        return self.view.previous_unlike(self.topic)
 
 
 def _is_first(view: View, name: str) -> Array:

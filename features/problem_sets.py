@@ -3,7 +3,6 @@
 Platforms deal questions from sets that few logs name. A set has its own difficulty, and its own rule for moving on.
 """
 
-import numpy as np
 import polars as pl
 from pydantic import Field
 
@@ -37,6 +36,5 @@ def transform(rows: pl.DataFrame, state: State) -> pl.DataFrame:
     view = View(rows.with_columns(_set=at(state["sets"], rows["question"].to_numpy(), MISSING)))
     own, previous = view.ints("_set"), view.previous()
     same = at(own, previous, MISSING - 1) == own
-    entered = np.maximum.accumulate(np.where(same, 0, np.arange(len(view))))
-    columns = {"_set": own, "_last_set": at(own, previous[entered], MISSING - 1), "same_set": same}
+    columns = {"_set": own, "_last_set": at(own, view.previous_unlike("_set"), MISSING - 1), "same_set": same}
     return view.frame(columns | {"set_position": view.count_earlier("_set")})

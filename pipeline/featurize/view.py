@@ -10,6 +10,7 @@ from pipeline.compiled import Array
 from pipeline.data.catalog import Catalog
 from pipeline.featurize import running
 from pipeline.featurize.index import Index
+from pipeline.latent.runs import run_starts
 
 MISSING = -1
 _FEW_ROWS = 20_000
@@ -131,6 +132,14 @@ class View:
         """The position of the student's latest strictly earlier row with the same key, or -1."""
         codes, count = self.codes(*key)
         return _previous(codes, count, self.moment)
+
+    def previous_unlike(self, *key: str) -> Array:
+        """The position of the student's latest strictly earlier row with another key, or -1."""
+        (codes, _), previous = self.codes(*key), self.previous()
+        starts = run_starts(codes)
+        before_run = np.repeat(starts[:-1] - 1, np.diff(starts))
+        found = np.where(at(codes, previous, MISSING) == codes, at(before_run, previous, MISSING), previous)
+        return np.where(at(self.student, found, MISSING) == self.student, found, MISSING)
 
     def first(self, *key: str) -> Array:
         """The position of the student's first row with the same key, which may be the row itself."""

@@ -1,11 +1,15 @@
 """The default preset's features find effects that are planted in signals, text and keys. All data is simulated."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
 
 import pipeline
 from pipeline.data.simulate import simulate
+from pipeline.errors import UserError
+from pipeline.latent.sentences import download
 
 LEAN = ["split.blocks=4", "split.folds=1", "ability.calibration_rows=0", "ability.sweeps=5", "stack.models=[]"]
 LEAN += [
@@ -57,3 +61,38 @@ def test_declared_columns_may_have_the_names_of_built_in_features(log_of):
     log = log.with_columns(attempt=pl.col("item_id") % 2, **{"Unit [a b]": pl.col("item_id") % 5})
     model = pipeline.fit(log, signals=["elapsed", "easiness"], keys=["attempt", "Unit [a b]"], overrides=LEAN)
     assert model.predict(log.tail(5))["p_correct"].is_between(0, 1).all()
+
+
+def test_an_encoder_folder_is_in_the_cache_key_and_the_saved_model(project, log_of):
+    for library in ("onnxruntime", "tokenizers", "huggingface_hub"):
+        pytest.importorskip(library)
+    try:
+        downloaded = download("Xenova/all-MiniLM-L6-v2")
+    except UserError as error:
+        pytest.skip(str(error))
+    stages = """\
+  text: {encoder: mine}
+  ability: {needs: [text], sweeps: 4, calibration_rows: 0}
+  meta: {offset: ability, models: [linear]}
+  stack: {needs: [meta], models: []}
+"""
+    made = project(stages, log_of().with_columns(question_text=pl.format("Add {} apples", "item_id")))
+    shutil.copytree(downloaded, made.root / "mine")
+    made.run()
+    made.edit("mine/tokenizer.json", '"lowercase": true', '"lowercase": false')
+    assert "text" in made.run()
+    shutil.rmtree(made.root / "mine")
+    rows = pl.DataFrame({"user_id": ["s1"], "item_id": [999], "question_text": ["Add some pears"]})
+    assert 0 < pipeline.load(made.root).predict(rows)["p_correct"][0] < 1
+    shutil.rmtree(made.root)
+
+
+@pytest.mark.parametrize("protocol", ["completion", "forecast"])
+def test_every_new_family_passes_the_audit_in_a_split_by_question(initialised, log_of, protocol):
+    log = log_of(questions=600 if protocol == "forecast" else 30)
+    log = log.with_columns(hint_count=pl.col("timestamp") % 7, question_text=pl.format("Skill {}", "skill_id"))
+    made = initialised("--protocol", protocol, log=log)
+    assert all(f"  {name}:" in made.config.read_text() for name in ("signals", "text"))
+    changes = ["split.by=question", "ability.calibration_rows=0", "ability.sweeps=2", "pace={}"]
+    code, output = made.cli("check", made.config, *(part for each in changes for part in ("--set", each)))
+    assert code == 0, output
