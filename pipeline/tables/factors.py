@@ -18,6 +18,8 @@ def each_column(function: Callable[[T], R], columns: Iterable[T], rows: int) -> 
 def gathered(columns: Iterable[pl.Series], rows: pl.Series | Array) -> pl.DataFrame:
     """These `rows` of the columns. A few are taken in one call, and many a column to a thread."""
     if len(rows) < _ROWS_WORTH_THREADS:
+        # polars cannot index by a signed Series that is all null.
+        rows = rows.cast(pl.UInt32) if isinstance(rows, pl.Series) else rows
         return frame[rows] if (frame := pl.DataFrame(list(columns))).width else frame
     return pl.DataFrame(in_threads(lambda column: column.rechunk().gather(rows), columns))
 
