@@ -103,7 +103,7 @@ class Bench:
 def main(*parts: str, full: bool = False, work: Path | None = None, eedi: Path | None = None) -> None:
     """Run the speed benchmarks on simulated logs.
 
-    Every other script in benchmarks/ has its own --help, as in `python -m benchmarks.release --help`. Run that way,
+    The other scripts in benchmarks/ are run by name, as in `python -m benchmarks.release --help`. Run that way,
     `baseline` and `commands` let you choose rows and sizes.
 
     Args:

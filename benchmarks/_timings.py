@@ -81,7 +81,8 @@ class Timer:
         rows.write_csv(self.root / "rows.csv")
         yield "explain, up to 1,000 test rows", self._command("explain", self.root / "rows.csv", "-o", out)
         yield "mastery", self._command("mastery", "-o", out)
-        yield "mastery --page", self._command("mastery", "--page", self.root / "mastery.html")
+        group = pl.read_csv(next(self.data.glob("metadata/answer_*.csv")), n_rows=100)["GroupId"].drop_nulls()[0]
+        yield "mastery --page, one class", self._command("mastery", "--group", group, "--page", self.root / "p.html")
         yield "recommend, for everyone", self._command("recommend", "-o", out)
         model = pipeline.load(self.project)
         yield "explain(), one row", median(seconds_of(model.explain, rows[at]) for at in range(9))
