@@ -25,7 +25,7 @@ def cpu_seconds(*arguments: object) -> float:
 
 def measure(root: Path) -> None:
     config = root / "stages.yaml"
-    chalkboost("check", config)  # compiles the kernels, so that no timed command pays for that
+    chalkboost("run", config, "columns")  # compiles the kernels, so that no timed command pays for that
     shutil.rmtree(root / "outputs")
     cold = cpu_seconds("run", config)
     print(f"{'cold run':<22}{cold:7.1f} s of CPU")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from pipeline.data.split import TRAIN, TUNE
 from pipeline.featurize.nested import Folded
 from pipeline.training.ensemble import AVERAGE, Choice
 from pipeline.training.examples import Examples
-from pipeline.training.fitting import Learner, train
+from pipeline.training.fitting import Fitted, Learner, train
+from pipeline.training.learners.linear import newton
+from pipeline.training.metrics import log_loss
 from pipeline.training.stacking import Stack
 from pipeline.training.tiers import fit_fold, join_folds
 
@@ -23,6 +26,7 @@ _TREES = {
 }  # fmt: skip
 _STOP_EVERY = 5
 _REFITS = 3
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 # An existing column whose ranks correlate this well with a new one's holds much the same.
 _ALIKE, _SAME = 0.8, 0.9999
 
@@ -85,6 +89,7 @@ def boost(new: Folded, known: pl.DataFrame, rows: pl.DataFrame, logits: Array, t
 
     Both arms get the logit and the `known` columns, so recalibrating, or boosting further on those, is no gain.
     """
+    logits = _recalibrated(logits, rows["correct"].to_numpy())
     known, names = pl.DataFrame([*known, pl.Series(_CURRENT, logits)]), new.versions[0].columns
     y, stops = rows["correct"].to_numpy(), (rows["draw"].to_numpy() * 2**24).astype(np.int64) % _STOP_EVERY == 0
     without, with_, shares = np.full(len(y), np.nan), np.full(len(y), np.nan), np.zeros(len(names))
@@ -96,12 +101,26 @@ def boost(new: Folded, known: pl.DataFrame, rows: pl.DataFrame, logits: Array, t
         parts = [
             Examples(features, np.flatnonzero(part), y=y[fitting][part]) for part in (~stops[fitting], stops[fitting])
         ]
-        control, fitted = (
-            train(learner, parts[0], parts[1], each, _CURRENT) for each in (known.columns, features.columns)
-        )
+        control, fitted = (_trees(learner, parts[0], parts[1], each) for each in (known.columns, features.columns))
         versions = [Examples(each[scored].hstack(known[scored]), np.arange(len(scored))) for each in new.versions]
         without[scored] = control.logits(versions[0])
         with_[scored] = np.mean([fitted.logits(each) for each in versions], axis=0)
         shares += [fitted.importance[name] for name in names]
     scored, shares = np.flatnonzero(~np.isnan(without)), shares / max(shares.sum(), 1e-30)
-    return Addition(scored, without[scored], with_[scored], dict(zip(names, shares.tolist(), strict=True)))
+    # Trees that were unlucky without the new columns would make any column look good.
+    without = min(without[scored], logits[scored], key=partial(log_loss, y[scored]))
+    return Addition(scored, without, with_[scored], dict(zip(names, shares.tolist(), strict=True)))
+
+
+def _recalibrated(logits: Array, y: Array) -> Array:
+    """By a line with a few bends. Trees learn it unevenly, and the new columns would get the credit."""
+    bends = np.column_stack([logits, *(np.maximum(logits - knot, 0) for knot in np.quantile(logits, _KNOTS))])
+    weights, bias = newton(bends, y, logits, np.ones(len(_KNOTS) + 2))
+    return np.asarray(logits + bends @ weights + bias, np.float32)
+
+
+def _trees(learner: Learner, examples: Examples, stop: Examples, names: list[str]) -> Fitted:
+    """Early stopping keeps at least one tree. This keeps none if even that does harm."""
+    fitted = train(learner, examples, stop, names, _CURRENT)
+    helped = len(stop) and log_loss(stop.y, fitted.logits(stop)) < log_loss(stop.y, fitted.start(stop))
+    return fitted if helped else replace(fitted, files={})
