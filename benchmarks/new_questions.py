@@ -40,7 +40,9 @@ def main(answers: Path, questions: Path, encoder: str | None = None) -> None:
     log = read_answers(answers, protocol="completion", questions=questions)[0].log
     correct = log.answers["correct"].to_numpy()
     ways: dict[str, dict[str, object] | None] = {"subjects": None, "n-grams": {}}
-    for name, text in (ways | ({encoder: {"encoder": encoder}} if encoder else {})).items():
+    if encoder:
+        ways[encoder] = {"encoder": encoder}
+    for name, text in ways.items():
         found = logits(log, text)
         print(f"{name:<30}AUC {roc_auc_score(correct, found):.4f}, log loss {log_loss(correct, found):.4f}")
 

@@ -153,7 +153,7 @@ class _Prior:
 
     def refit(self, items: Items, before: Array) -> None:
         """Step the prior towards what the answers say of each item. Variances take MacKay's fixed-point step."""
-        for d in np.flatnonzero(self.usual > _FIXED):
+        for d in np.flatnonzero(self.usual > _FIXED).tolist():
             gap, known = items.mean[:, d] - before[d], np.clip(1 - items.spread[:, d] / self.spread[d], 0, 1)
             # All of an item's parameters step at once and would overshoot together, so each takes half a step.
             weight = 2 * (known + 1e-3) / self.spread[d]
