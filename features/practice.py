@@ -49,11 +49,13 @@ def calibrate(source: pl.DataFrame, params: Params, catalog: Catalog) -> dict[st
     return dict(zip(model.usual, found.tolist(), strict=True))
 
 
-def transform(rows: pl.DataFrame, params: Params, catalog: Catalog, constants: Mapping[str, float]) -> pl.DataFrame:
+def transform(
+    rows: pl.DataFrame, params: Params, catalog: Catalog, constants: Mapping[str, float], needed: set[str] | None
+) -> pl.DataFrame:
     model = _Model(View(rows), params, catalog)
     logit, shifts = model.predict(np.array([constants.get(name, usual) for name, usual in model.usual.items()]))
     effects = {f"practised({name})": mean for name, mean in zip(model.effects, shifts.mean.T, strict=True)}
-    return model.view.frame({"practice_logit": logit, "_practised": expit(logit), **effects})
+    return model.view.frame({"practice_logit": logit, "_practised": expit(logit), **effects}, needed)
 
 
 class _Model:

@@ -12,9 +12,9 @@ import polars as pl
 from pydantic import Field
 
 from pipeline.features import Array, Catalog, Layout, Settings, State, View
-from pipeline.latent import sentences
 from pipeline.latent.likeness import Cells, Points, find_alike, packed, unit
 from pipeline.latent.ngrams import ngram_vectors, rarities
+from pipeline.latent.sentences import ENCODER_FILES, download, files_in, load_encoder, missing_extra
 from pipeline.latent.subjects import question_weights
 
 LABELS = False
@@ -37,11 +37,11 @@ class Params(Settings):
 def check(params: Params, layout: Layout) -> str | None:
     if not layout.text:
         return "text needs the questions' wording or vectors. Set `data.columns.text` or `data.vectors`."
-    return sentences.missing_extra() if params.encoder else None
+    return missing_extra() if params.encoder else None
 
 
 def optional_files(params: Params) -> list[str]:
-    return [f"{params.encoder}/{name}" for name in sentences.FILES] if params.encoder else []
+    return [f"{params.encoder}/{name}" for name in ENCODER_FILES] if params.encoder else []
 
 
 def provides() -> list[str]:
@@ -53,7 +53,7 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog, files: Mapping[s
     every, text = np.arange(catalog.size("question")), catalog.question_text
     state: State = {"rarity": None if text is None else rarities(text), "revision": None}
     if params.encoder and text is not None and not files:
-        state["revision"] = sentences.download(params.encoder).name
+        state["revision"] = download(params.encoder).name
     measures = _measures(every, state, params, catalog, files)
     state["scales"] = {name: _scales(values) for name, values in measures.items()}
     points, traits = _encoded(every, measures, state, params, catalog)
@@ -87,8 +87,8 @@ def _measures(
         measures["length"] = np.log(text.str.len_chars().cast(pl.Float32).to_numpy() + 10)[:, None]
         if params.encoder:
             own = {name.removeprefix(f"{params.encoder}/"): path for name, path in files.items()}
-            found = own or sentences.files_in(sentences.download(params.encoder, state["revision"]))
-            measures["sentences"] = unit(sentences.load_encoder(found).vectors(text))
+            found = own or files_in(download(params.encoder, state["revision"]))
+            measures["sentences"] = unit(load_encoder(found).vectors(text))
             measures["sentences"][text.is_null().to_numpy()] = np.nan
     return measures
 

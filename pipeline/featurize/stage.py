@@ -148,7 +148,10 @@ class FeatureStage:
         keys = rows["row"].filter(rows["wanted"])
         if not result["row"].equals(keys):
             result = self._reordered(result, keys, rows["row"])
-        return pl.DataFrame([self._numeric(column) for column in result if column.name != "row"])
+        result = without(result, ["row"])
+        if not self.prefix and all(dtype == pl.Float32 or dtype.is_integer() for dtype in result.dtypes):
+            return result
+        return pl.DataFrame([self._numeric(column) for column in result])
 
     def _reordered(self, result: pl.DataFrame, keys: pl.Series, given: pl.Series) -> pl.DataFrame:
         returned = result["row"].cast(keys.dtype, strict=False)

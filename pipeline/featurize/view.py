@@ -14,6 +14,7 @@ from pipeline.latent.runs import run_starts
 
 MISSING = -1
 _FEW_ROWS = 20_000
+_STORED_AS = {"f": np.float32, "b": np.int8}
 _NULL_BITS = np.iinfo(np.int32).min
 
 
@@ -168,15 +169,15 @@ class View:
         for name, values in columns.items():
             if needed is not None and name not in needed and len(values.shape) == 1:
                 continue
-            if len(values) == len(self.wanted):
-                picked = values
-            else:
-                picked = values.filter(self.rows["wanted"]) if isinstance(values, pl.Series) else values[self.wanted]
-            if isinstance(picked, np.ndarray) and picked.ndim == 2:
-                options = {f"{name}@{option}": each for option, each in enumerate(picked.T)}
-                series += [pl.Series(name, each) for name, each in options.items() if needed is None or name in needed]
-            else:
-                series.append(pl.Series(name, picked))
+            if isinstance(values, pl.Series):
+                series.append(
+                    (values.filter(self.rows["wanted"]) if len(values) > len(self.wanted) else values).alias(name)
+                )
+                continue
+            picked = values if len(values) == len(self.wanted) else values[self.wanted]
+            picked = picked.astype(_STORED_AS.get(picked.dtype.kind, picked.dtype), copy=False)
+            named = {name: picked} if picked.ndim == 1 else {f"{name}@{k}": each for k, each in enumerate(picked.T)}
+            series += [pl.Series(name, each) for name, each in named.items() if needed is None or name in needed]
         return pl.DataFrame(series)
 
 

@@ -15,7 +15,7 @@ from pipeline.errors import UserError
 
 _LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 _TOKENIZER, _NETWORKS = "tokenizer.json", ("onnx/model.onnx", "model.onnx")
-FILES = (_TOKENIZER, *_NETWORKS)
+ENCODER_FILES = (_TOKENIZER, *_NETWORKS)
 _MOST_TOKENS = 128
 
 
@@ -31,7 +31,7 @@ def download(name: str, revision: str | None = None) -> Path:
     from huggingface_hub.errors import HFValidationError
 
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(FILES)))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(ENCODER_FILES)))
     except (OSError, HFValidationError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(
@@ -40,7 +40,7 @@ def download(name: str, revision: str | None = None) -> Path:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    return {name: folder / name for name in FILES if (folder / name).is_file()}
+    return {name: folder / name for name in ENCODER_FILES if (folder / name).is_file()}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class SentenceEncoder:
 
 
 def load_encoder(files: Mapping[str, Path]) -> SentenceEncoder:
-    """`files` has the path of each of `FILES` that the model has."""
+    """`files` has the path of each of `ENCODER_FILES` that the model has."""
     networks = [files[name] for name in _NETWORKS if name in files]
     if not networks or _TOKENIZER not in files:
         raise UserError(f"A sentence encoder needs the files {_TOKENIZER}, and {' or '.join(_NETWORKS)}.")
