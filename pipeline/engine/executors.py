@@ -84,7 +84,7 @@ def open_workers(threads: int | None, workers: int, scheduler: str | None) -> Wo
     try:
         from pipeline.engine.cluster import Cluster
     except ModuleNotFoundError:
-        raise UserError("--scheduler needs Dask. Install it with: pip install 'chalkboost[cluster]'") from None
+        raise UserError("--scheduler needs Dask. Install it with: pip install '.[cluster]'") from None
     return Cluster(scheduler, threads)
 
 
