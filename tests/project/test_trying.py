@@ -10,6 +10,8 @@ from scipy.special import expit
 
 from pipeline.featurize.blocks import Blocks
 from pipeline.featurize.nested import FOLDS, lay_out
+from pipeline.planning.loading import load
+from pipeline.sweep.features import found_stage
 from pipeline.training.screening import Residuals, real_keys, screen_keys
 
 STAGES = """\
@@ -167,3 +169,12 @@ def test_no_library_loads_before_the_config_sets_its_threads():
     subprocess.run(
         [sys.executable, "-c", f"{imports}; assert not {{'polars', 'numba'}} & set(sys.modules)"], check=True
     )
+
+
+def test_found_keys_may_hold_derived_columns(project):
+    made = project(STAGES + "  history: {}\n  found_keys: {kind: target_encoding}\n", protocol="forecast")
+    loaded, keys = load(made.config), [{"key": ["attempt", "question"], "smoothing": 10.0}]
+    stage = found_stage(loaded.project, loaded.config["stages"], keys)
+    assert stage.fixed["found_keys_2.needs"] == ["ability", "history"]
+    point = {**stage.fixed, **stage.first[0]}
+    assert made.cli("run", made.config, "columns", *(f"--set={path}={value}" for path, value in point.items()))[0] == 0
