@@ -33,7 +33,7 @@ def tiers(writer: StageWriter) -> list[str]:
     ]
     return [
         heading("Three tiers: choose features, predict out of fold, then stack."),
-        block("select", *shared, "option_rows: 8000" * options, "top: 30"),
+        block("select", *shared, "option_rows: 8000" * options, f"top: {70 if writer.sparse else 30}"),
         block(
             "meta",
             "needs: [select]",

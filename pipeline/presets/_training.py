@@ -20,6 +20,8 @@ _DERIVING: dict[str, dict[str, object]] = {
     "problem_sets": {},
     "recency": {"scopes": ["_set"]},
 }
+# With fewer, questions are known poorly, and what predicts an answer is spread thinly over many columns.
+_ANSWERS_A_QUESTION = 30
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class StageWriter:
         return Layout(
             self.survey.columns, self.survey.calendar, self.survey.protocol, self.survey.signals, self.survey.text
         )
+
+    @property
+    def sparse(self) -> bool:
+        return self.survey.rows < _ANSWERS_A_QUESTION * (self.survey.questions or 0)
 
     def has(self, *columns: str) -> bool:
         return self.survey.columns.issuperset(columns)

@@ -21,8 +21,10 @@ _QUESTIONS_FOR_SETS = 500
 # With fewer answers to a question, its guessing and its loadings on several traits cannot be told.
 _ANSWERS_FOR_TRAITS = 5
 _MOST_GROUPS = 16
-# Each block refits every stage, and on real logs more of them gain under .0002 of log loss.
-_BLOCKS = {"completion": 6, "forecast": 10}
+# Each block refits every stage, and more of them gain under .0002 of log loss unless the log is sparse.
+_BLOCKS, _SPARSE_BLOCKS = {"completion": 6, "forecast": 10}, 24
+# Work for each question, such as finding the neighbours of the rarest, outweighs all else in a larger bank.
+_MOST_QUESTIONS_FOR_DETAIL = 200_000
 
 
 def render(request: InitRequest) -> str:
@@ -31,8 +33,14 @@ def render(request: InitRequest) -> str:
 
 def for_survey(found: Survey) -> str:
     writer = StageWriter(found)
-    split = f"{split_settings(writer)}, blocks: {_BLOCKS[found.protocol]}" + ", new_questions: 0.05" * found.text
+    blocks = _SPARSE_BLOCKS if _detailed(writer) and writer.forecast else _BLOCKS[found.protocol]
+    split = f"{split_settings(writer)}, blocks: {blocks}" + ", new_questions: 0.05" * found.text
     return writer.render(split, [*_features(writer), *tiers(writer)])
+
+
+def _detailed(writer: StageWriter) -> bool:
+    """Whether so little is known of each question that subjects and rare neighbours are worth their time."""
+    return writer.sparse and (writer.survey.questions or 0) <= _MOST_QUESTIONS_FOR_DETAIL
 
 
 def _features(writer: StageWriter) -> list[str]:
@@ -55,6 +63,7 @@ def _features(writer: StageWriter) -> list[str]:
         line("history", when=ordered),
         line("problem_sets", when=sets),
         line("signals", when=found.signals),
+        line("subject_tree", when=subjects and _detailed(writer)),
         line("subject_svd", when=forecast and subjects),
         line("svd", when=forecast),
         writer.keyed("encodings", plain, "kind: target_encoding"),
@@ -64,7 +73,7 @@ def _features(writer: StageWriter) -> list[str]:
         line("practice", _settings(needs=within, scopes=scopes), when=forecast),
         line("streaks", when=forecast),
         writer.keyed("residuals", residuals + _by_declared_keys(found), "kind: residual_encoding", needs=["ability"]),
-        line("similar_questions", _settings(needs=["ability", *text])),
+        line("similar_questions", _settings(needs=["ability", *text], fewest_students=int(_detailed(writer)))),
         line("neighbours", "needs: [ability]", when=ordered and not forecast),
         line("distractors", when=writer.has("option")),
     ]

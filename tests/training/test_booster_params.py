@@ -162,7 +162,7 @@ def test_saved_logits_are_the_librarys_own(tmp_path, learner, settings):
     if learner == "lightgbm":
         own = STOP.offset + lightgbm.Booster(model_file=tmp_path / "model.txt").predict(STOP.x, raw_score=True)
     elif learner == "xgboost":
-        booster = xgboost.Booster(model_file=tmp_path / "model.ubj")
+        booster = xgboost.Booster(model_file=tmp_path / "model.json")
         own = booster.predict(xgboost.DMatrix(STOP.x, base_margin=STOP.offset), output_margin=True)
     else:
         model = CatBoost().load_model(str(tmp_path / "model.cbm"))
