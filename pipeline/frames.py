@@ -1,7 +1,9 @@
 """The whole method on a log in memory: the same functions that the stages call, in order, with no cache."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from pipeline.config.project import Project, Stage
 from pipeline.data.log import Log
 from pipeline.data.rows import RowReader
 from pipeline.data.split import HOLDOUT, SplitSettings
+from pipeline.engine.resources import SideBySide
 from pipeline.errors import UserError
 from pipeline.featurize.audit import audit
 from pipeline.featurize.blocks import ON_TRAIN, Blocks, block_settings
@@ -26,6 +29,7 @@ from pipeline.training.ensemble import STACK, Ensemble, model_name
 from pipeline.training.evaluation import Tiers, describe_split, evaluate
 from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
+from pipeline.training.learners import libraries_of
 from pipeline.training.model import TrainedModel, columns_read
 from pipeline.training.stacking import Stack
 from pipeline.training.tiers import Trained, fit_fold, join_folds, rank_features, top_features
@@ -128,31 +132,35 @@ class _Trainer:
     def _learner(self, model: dict[str, Any], fold: int = 0) -> Learner:
         return Learner(model, self.project.stages["split"].params.seed + fold, self.threads)
 
+    def _each(self, stage: Stage[Any], folds: int, fit: Callable[[Learner, int], Trained]) -> dict[str, list[Trained]]:
+        """Fit each of the stage's models on each fold, side by side where `run` would."""
+        models = stage.params.models
+        if not (libraries := libraries_of(models.values(), len(models) * folds)):
+            return {name: [fit(self._learner(each, k), k) for k in range(folds)] for name, each in models.items()}
+        with closing(SideBySide(self.threads)) as beside:
+            learner = replace(self, threads=beside.threads)._learner
+            started = {
+                name: [beside.submit(libraries, partial(fit, learner(each, k), k)) for k in range(folds)]
+                for name, each in models.items()
+            }
+            return {name: [future.result() for future in futures] for name, futures in started.items()}
+
     def _rank(self, stage: Stage[Any]) -> dict[str, Trained]:
-        offset, max_rows = stage.params.offsets[self.target], stage.params.rows_for(self.target)
-        return {
-            name: rank_features(self.dataset, self.target, self._learner(model), offset, max_rows)
-            for name, model in stage.params.models.items()
-        }
+        offset, rows = stage.params.offsets[self.target], stage.params.rows_for(self.target)
+        ranked = self._each(
+            stage, 1, lambda learner, _: rank_features(self.dataset, self.target, learner, offset, rows)
+        )
+        return {name: only for name, (only,) in ranked.items()}
 
     def _fit(self, stage: Stage[Any], rankers: dict[str, dict[str, Trained]]) -> dict[str, list[Trained]]:
-        offset, folds = stage.params.offsets[self.target], self.project.stages["split"].params.folds
+        offset, rows = stage.params.offsets[self.target], stage.params.rows_for(self.target)
+        folds = self.project.stages["split"].params.folds
         selections = [
             top_features((each.fitted for each in rankers[select.name].values()), select.params.top)
             for select in needed(stage, self.project, "select")
         ]
-        return {
-            name: [
-                fit_fold(
-                    self.dataset,
-                    self.target,
-                    self._learner(model, fold),
-                    offset,
-                    selections,
-                    fold if folds > 1 else None,
-                    stage.params.rows_for(self.target),
-                )
-                for fold in range(folds)
-            ]
-            for name, model in stage.params.models.items()
-        }
+
+        def fit(learner: Learner, fold: int) -> Trained:
+            return fit_fold(self.dataset, self.target, learner, offset, selections, fold if folds > 1 else None, rows)
+
+        return self._each(stage, folds, fit)

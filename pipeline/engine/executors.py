@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from pipeline.engine.child import Child
 from pipeline.engine.job import Job, Outcome, build
-from pipeline.engine.resources import limit_threads, thread_budget
+from pipeline.engine.resources import SideBySide, limit_threads, thread_budget
 from pipeline.errors import UserError
 
 T = TypeVar("T")
@@ -50,6 +52,24 @@ class Inline:
         pass
 
 
+class Threads(Inline):
+    """As `Inline`, but tasks that name their `libraries` run side by side, each with a share of the budget."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self._beside = SideBySide(threads)
+        self.slots = self._beside.slots
+
+    def submit(self, job: Job, progress: Callable[[int, int], None]) -> Future[Outcome]:
+        if job.task.libraries and self.slots > 1:
+            return self._beside.submit(job.task.libraries, partial(build, replace(job, threads=self._beside.threads)))
+        self._beside.finish()
+        return super().submit(job, progress)
+
+    def close(self) -> None:
+        self._beside.close()
+
+
 class Processes:
     """Worker processes on this machine, which share out the thread budget."""
 
@@ -90,5 +110,5 @@ def open_workers(threads: int | None, workers: int, scheduler: str | None) -> Wo
 
 def open_executor(threads: int | None, workers: int, scheduler: str | None) -> Executor:
     if workers == 1 and scheduler is None:
-        return Inline(thread_budget(threads))
+        return Threads(thread_budget(threads))
     return open_workers(threads, workers, scheduler)

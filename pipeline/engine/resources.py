@@ -2,19 +2,24 @@
 
 import atexit
 import gc
+import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pipeline.errors import UserError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # These pools are sized once and for all, so they are left alone in a process that belongs to another program.
 _LASTING_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")
+# Each learner holds its own copy of the features.
+_MOST_SIDE_BY_SIDE = 4
+T = TypeVar("T")
 _INHERITED = os.environ.get("OMP_NUM_THREADS", "")
 
 
@@ -115,6 +120,35 @@ def _pools() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().lib_controllers)
+
+
+class SideBySide:
+    """Threads that share out a budget. Two boosters make better use of two threads than one does."""
+
+    def __init__(self, budget: int) -> None:
+        self.slots = min(budget, _MOST_SIDE_BY_SIDE)
+        self.threads = budget // self.slots
+        self._pool, self._started, self._limits = ThreadPoolExecutor(self.slots), list[Future[Any]](), ExitStack()
+
+    def submit(self, libraries: Iterable[str], function: Callable[[], T]) -> Future[T]:
+        from threadpoolctl import threadpool_limits
+
+        for name in libraries:
+            importlib.import_module(name)
+        if not self._started:
+            self._limits.enter_context(threadpool_limits(self.threads, "blas"))
+        self._started.append(future := self._pool.submit(function))
+        return future
+
+    def finish(self) -> None:
+        """Wait for all that was submitted, and give the budget back."""
+        wait(self._started)
+        self._started.clear()
+        self._limits.close()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._limits.close()
 
 
 @dataclass

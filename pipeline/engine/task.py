@@ -25,6 +25,8 @@ class Task:
         publish: Path inside the artifact (file or folder) to its path under outputs/. Absent ones are skipped.
         after: Tasks that must succeed first, though their content is not in the key.
         record: Small files of the artifact that are copied into the record of each run.
+        libraries: If any are named, the task may run in a thread beside others of its sort. They are imported first,
+            since two threads that import overlapping packages can each be given a half-made module.
 
     Mappings reach the function sorted by key, since their order is in no cache key. Use a list where order matters.
     """
@@ -39,6 +41,7 @@ class Task:
     publish: Mapping[str, str] = field(default_factory=dict)
     after: Sequence[str] = ()
     record: Sequence[str] = ()
+    libraries: Sequence[str] = ()
 
     @property
     def stage(self) -> str:

@@ -72,7 +72,7 @@ def run_project(
 
             def start() -> Executor:
                 executor = stack.enter_context(closing(open_executor(plan.threads, workers, scheduler)))
-                console.print(budget_line(executor.slots, executor.threads))
+                console.print(budget_line(executor.slots if workers > 1 or scheduler else 1, executor.threads))
                 return executor
 
             runner = Runner(graph, lease, workspace.memo, start, progress, forced)

@@ -1,6 +1,6 @@
 """What the three tiers' plans share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -90,9 +90,9 @@ def refuse_own_inputs(stage: Stage[Any]) -> None:
             raise stage.error(message, "models", name)
 
 
-def training(task: Task, model: Mapping[str, Any]) -> Task:
+def training(task: Task, model: Mapping[str, Any], libraries: Sequence[str] = ()) -> Task:
     """The task, able to import its learner, and started only once the columns are known to be sound."""
-    return replace(task, modules=[module_name(model["learner"])], after=["columns"])
+    return replace(task, modules=[module_name(model["learner"])], after=["columns"], libraries=libraries)
 
 
 def model_space(stage: Stage[Any]) -> dict[str, dict[str, Any]]:

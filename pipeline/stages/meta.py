@@ -25,7 +25,7 @@ from pipeline.stages._tiers import TierParams, check_tier, model_space, needed, 
 from pipeline.stages.select import SELECTED
 from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
-from pipeline.training.learners import Models
+from pipeline.training.learners import Models, libraries_of
 from pipeline.training.metrics import log_loss
 from pipeline.training.tiers import fit_fold, join_folds
 
@@ -48,6 +48,7 @@ def _task(stage: Stage[Params], target: Target, model: str, fold: int) -> str:
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     check_tier(stage, project, data.columns(project))
     params, split, dataset, tasks = stage.params, project.stages["split"].params, dataset_input(project), []
+    libraries = libraries_of(params.models.values(), len(params.models) * split.folds)
     selections = [output_of(select.name) for select in needed(stage, project, "select")]
     for (target, offset), (name, model), fold in product(
         params.offsets.items(), params.models.items(), range(split.folds)
@@ -55,7 +56,7 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
         left_out = fold if split.folds > 1 else None
         learning = (model, split.seed + fold, offset, selections, left_out, params.rows_for(target))
         task = fit.task(_task(stage, target, name, fold), dataset, target, *learning)
-        tasks.append(training(task, model))
+        tasks.append(training(task, model, libraries))
     folds = {target: folds_of(stage, target, project) for target in params.offsets}
     return [*tasks, join.task(stage.name, {"rows": dataset["rows"], "features": {}}, folds)]
 

@@ -14,7 +14,7 @@ from pipeline.stages._tasks import TaskFunction, output_of
 from pipeline.stages._tiers import TierParams, check_tier, refuse_own_inputs, training
 from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
-from pipeline.training.learners import Models
+from pipeline.training.learners import Models, libraries_of
 from pipeline.training.tiers import rank_features, top_features
 
 SELECTED = "selected.json"
@@ -46,10 +46,12 @@ def plan(stage: Stage[Params], project: Project) -> list[Task]:
     refuse_own_inputs(stage)
     check_tier(stage, project, data.columns(project))
     params, dataset, seed = stage.params, dataset_input(project), project.stages["split"].params.seed
+    libraries = libraries_of(params.models.values(), len(params.models))
     ranking = [
         training(
             rank.task(f"{stage.name}/{target}/{name}", dataset, target, model, seed, offset, params.rows_for(target)),
             model,
+            libraries,
         )
         for target, offset in params.offsets.items()
         for name, model in params.models.items()

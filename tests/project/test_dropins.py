@@ -204,4 +204,6 @@ def test_built_in_families_import_only_the_public_modules():
                 names = [node.module or ""] if isinstance(node, ast.ImportFrom) and not node.level else []
                 names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
                 for name in (name for name in names if name.partition(".")[0] == "pipeline"):
-                    assert name.split(".")[:2] in (["pipeline", "features"], ["pipeline", "latent"]), f"{path.name}: {name}"
+                    assert name.split(".")[:2] in (["pipeline", "features"], ["pipeline", "latent"]), (
+                        f"{path.name}: {name}"
+                    )

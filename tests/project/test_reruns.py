@@ -80,7 +80,7 @@ import os, pipeline.training.learners.linear as linear
 from pipeline.cli import main
 fit = linear.fit
 linear.fit = lambda train, stop, params, job: os._exit(9) if job.seed == 2 else fit(train, stop, params, job)
-main(["run", {str(killed.config)!r}])
+main(["run", {str(killed.config)!r}, "--set", "threads=1"])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 9
     clean.run(), killed.run()
@@ -124,3 +124,16 @@ def test_features_do_not_depend_on_the_number_of_threads(project, log_of):
         found.append(sorted(path.read_bytes() for path in made.outputs.rglob("features.parquet")))
     assert len(found[0]) == 2
     assert found[0] == found[1]
+
+
+def test_learners_that_run_side_by_side_give_the_same_model(project):
+    models = "{lightgbm: {rounds: 5}, xgboost: {rounds: 5}, catboost: {rounds: 5}, mlp: {epochs: 1}}"
+    stages = f"  target_encoding: {{}}\n  meta: {{models: {models}}}\n  stack: {{needs: [meta], models: []}}\n"
+    alone, beside = project(stages), project(stages)
+    alone.run("threads=1"), beside.run("threads=2")
+    scores = [made.json("metrics.json")["models"]["correct"] for made in (alone, beside)]
+    assert [row["log_loss"] for row in scores[1].values()] == pytest.approx(
+        [row["log_loss"] for row in scores[0].values()]
+    )
+    beside.write("features/mine.py", "def transform(rows):\n    return rows.select('row', x='question')\n")
+    assert "'nothing_logit'" in beside.error("--set", "threads=2", "--set", "meta.offset=nothing_logit")

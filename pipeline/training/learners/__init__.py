@@ -3,11 +3,12 @@
 A module has `Params`; `fit(train, stop, params, job)`, which saves into `job.folder` and returns each input's
 importance; and `load(folder, threads)`, which returns a function from inputs and offset to the logit to add. It may
 have `SPACE`, the ranges that a sweep tries; `inputs(target, columns)`, to pick its own; and `check(families)`, to
-refuse a plan. It imports its library only inside functions.
+refuse a plan. It imports its library only inside functions, and names it in `LIBRARIES` if several fits may run in
+threads at once.
 """
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -55,6 +56,12 @@ def module_name(learner: str) -> str:
 
 def adapter(learner: str) -> ModuleType:
     return importlib.import_module(module_name(learner))
+
+
+def libraries_of(models: Iterable[Mapping[str, Any]], fits: int) -> list[str]:
+    """What to import so that `fits` of these models can run side by side. It is empty if they should not."""
+    each = [getattr(adapter(model["learner"]), "LIBRARIES", ()) for model in models]
+    return sorted({name for names in each for name in names}) if fits > 1 and all(each) else []
 
 
 def _checked(given: Any) -> Any:

@@ -12,6 +12,7 @@ from pipeline.compiled import Array
 from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor
 from pipeline.training.learners._booster import BoosterParams, names
 
+LIBRARIES = ("catboost",)
 SPACE = {
     "depth": {"low": 4, "high": 8},
     "l2_leaf_reg": {"low": 1.0, "high": 300.0, "log": True},

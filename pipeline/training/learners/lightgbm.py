@@ -13,6 +13,7 @@ from pipeline.training.learners._booster import BoosterParams, names
 from pipeline.training.learners._forest import Forest
 from pipeline.training.learners._lightgbm_import import import_lightgbm
 
+LIBRARIES = ("lightgbm",)
 SPACE = {
     "num_leaves": {"low": 7, "high": 255, "log": True},
     "min_data_in_leaf": {"low": 20, "high": 1000, "log": True},

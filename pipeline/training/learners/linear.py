@@ -8,6 +8,7 @@ from pipeline.compiled import Array
 from pipeline.config.params import Settings
 from pipeline.training.learners import Batch, Job, _dense
 
+LIBRARIES = ("scipy.special",)
 SPACE = {"penalty": {"low": 1.0, "high": 10_000.0, "log": True}}
 
 load = _dense.load

@@ -8,6 +8,7 @@ from pipeline.config.params import Settings
 from pipeline.training.learners import Batch, Job, _dense
 from pipeline.training.metrics import log_loss
 
+LIBRARIES = ("sklearn.neural_network",)
 SPACE = {"alpha": {"low": 1e-3, "high": 3.0, "log": True}, "learning_rate": {"low": 5e-4, "high": 1e-2, "log": True}}
 
 load = _dense.load

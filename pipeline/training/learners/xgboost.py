@@ -13,6 +13,7 @@ from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor, thr
 from pipeline.training.learners._booster import BoosterParams, names
 from pipeline.training.learners._forest import Forest
 
+LIBRARIES = ("xgboost",)
 SPACE = {
     "max_depth": {"low": 3, "high": 9},
     "min_child_weight": {"low": 2.0, "high": 200.0, "log": True},
