@@ -15,8 +15,9 @@ from pipeline.training.learners.linear import newton
 from pipeline.training.metrics import log_loss, losses
 from pipeline.training.tiers import Logits, Trained
 
-# To replace the latent model, a choice must beat it by this many standard errors, on at least this many examples.
-_MARGIN, _FEWEST_EXAMPLES = 1.64, 200
+# "Surely" is by this many standard errors. With fewer than enough examples, the learners' stopping on those same rows
+# flatters them, so they must surely beat the latent model. With fewer than the fewest, they never replace it.
+_MARGIN, _FEWEST_EXAMPLES, _ENOUGH_EXAMPLES = 1.64, 200, 2_000
 # A single model is several times cheaper to score, so its log loss may be this much above the stack's.
 _AS_GOOD = 2e-4
 # Calibration's slope and intercept have priors about "no change", with standard deviations of 0.05.
@@ -85,6 +86,7 @@ def best_of(logits: Mapping[str, Array], y: Array, student: Array, latent: str) 
         return excess + _MARGIN * error < allowance
 
     singles = sorted(each.keys() - {STACK, AVERAGE}, key=lambda name: (each[name].mean(), name))
-    if latent and not any(surely_under(name, latent) for name in each):
+    ahead = latent and len(y) >= _ENOUGH_EXAMPLES and each[whole].mean() + _AS_GOOD < each[latent].mean()
+    if latent and not ahead and not any(surely_under(name, latent) for name in each):
         return latent
     return next((name for name in singles if surely_under(name, whole, _AS_GOOD)), whole)

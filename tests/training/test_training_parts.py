@@ -68,13 +68,15 @@ def test_options_share_one_column_and_their_probabilities_sum_to_one():
     assert table == pytest.approx(np.array([[0.2, 0.6, 0.2], [1 / 3] * 3]))
 
 
-def test_the_latent_model_is_kept_unless_tune_tells_them_apart():
-    truth, student = np.random.default_rng(0).normal(size=3_000), np.arange(3_000) // 10
+def test_on_few_rows_the_latent_model_is_kept_unless_tune_tells_them_apart():
+    truth, student = np.random.default_rng(0).normal(size=1_500), np.arange(1_500) // 10
     y = noisy(truth)
-    barely = truth + 0.002 * (y - 0.5) + np.random.default_rng(1).normal(0, 0.05, 3_000)
-    assert log_loss(y, barely) < log_loss(y, truth)
+    barely = truth + 0.012 * (y - 0.5) + np.random.default_rng(1).normal(0, 0.1, 1_500)
+    assert log_loss(y, barely) < log_loss(y, truth) - 2e-4
     assert best_of({"latent": truth, "average": barely}, y, student, "latent") == "latent"
     assert best_of({"latent": truth / 4, "average": truth}, y, student, "latent") == "average"
+    twice = {"latent": np.tile(truth, 2), "average": np.tile(barely, 2)}
+    assert best_of(twice, np.tile(y, 2), np.tile(student, 2), "latent") == "average"
 
 
 def test_the_stack_is_served_unless_one_model_is_surely_as_good():
