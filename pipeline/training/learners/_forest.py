@@ -69,7 +69,7 @@ class Forest:
             return np.concatenate([tree[name] for tree in trees])
 
         splits, first = joined("left_children") >= 0, np.repeat(np.cumsum(nodes) - nodes, nodes)
-        before = np.cumsum(splits) - splits
+        before: Array = np.cumsum(splits) - splits
         split_number = before - before[first]
         number = np.where(splits, split_number, ~(np.arange(len(splits)) - first - split_number))
         left, right = (number[(joined(f"{side}_children") + first)[splits]] for side in ("left", "right"))
