@@ -75,23 +75,15 @@ def main(
     from pipeline import presets
     from pipeline.presets._survey import InitRequest
 
-    formats = {"time_format": time_format, "birth_format": birth_format, "timezone": timezone, "decimal": decimal}
-    options: dict[str, object] = formats | {
-        "wide": list(wide) or None,
-        "pass_mark": pass_mark,
-        "encoding": encoding,
-        "half": half,
-    }
-    options |= {
-        "no_answer": list(no_answer) or None,
-        "no_answer_as": no_answer_as,
-        "subject_separator": subject_separator,
-    }
-    options |= {"where": _pairs("--where", "HEADER=VALUE", where) or None, "first_attempts": first_attempts or None}
-    options["results"] = {
-        word: scores[-1] or None for word, scores in _pairs("--result", "WORD=SCORE", result).items()
-    } or None
-    reading = {name: value for name, value in options.items() if value is not None}
+    scores = _pairs("--result", "WORD=SCORE", result)
+    options = {
+        "wide": list(wide), "where": _pairs("--where", "HEADER=VALUE", where), "first_attempts": first_attempts or None,
+        "results": {word: given[-1] or None for word, given in scores.items()}, "no_answer": list(no_answer),
+        "no_answer_as": no_answer_as, "subject_separator": subject_separator, "pass_mark": pass_mark,
+        "time_format": time_format, "birth_format": birth_format, "timezone": timezone, "decimal": decimal,
+        "encoding": encoding, "half": half,
+    }  # fmt: skip
+    reading = {name: value for name, value in options.items() if value not in (None, [], {})}
     roles = _pairs("--column", "ROLE=HEADER, such as student=Pupil", column)
     columns = {role: headers[-1] or None for role, headers in roles.items()}
     joined = {role: headers for role, headers in roles.items() if len(headers) > 1}

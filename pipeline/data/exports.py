@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.data.heads import PAIR_COLUMNS, filled_lines, scored_pairs, starts_with_count
+from pipeline.data.heads import OPENING, PAIR_COLUMNS, line_records, scored_pairs, starts_with_count
 from pipeline.data.roles import FILE_ORDER
 from pipeline.tables.frames import InMemory, Origin
 from pipeline.tables.headers import Header, head_text, matcher, read_header
@@ -16,6 +16,8 @@ _DATASHOP_RESULTS = {
     "hint": 0, "initial_hint": 0, "hint_level_change": 0, "bug": 0, "error": 0, "ok": 1, "study": None, "unknown": None,
     "ungraded": None,
 }  # fmt: skip
+# R writes `KC (Default)` as `KC..Default.`.
+_MODEL = r"KC ?\(.*\)|KC\.(?!Category).*\."
 _USUAL_MODELS = ("KC (Default)", "KC (SubSkills)", "KC (KTracedSkills)", "KC (Original)", "KC (Textbook)")
 
 
@@ -52,6 +54,11 @@ def recognise(source: Origin, encoding: str | None) -> Export | None:
     return next(filter(None, (layout(file) for layout in layouts)), None)
 
 
+def _found(columns: dict[str, Any]) -> dict[str, Any]:
+    """A role that the layout's own header does not fill is left to be found by its usual names."""
+    return {role: header for role, header in columns.items() if header}
+
+
 def _assistments(file: _File) -> Export | None:
     """`position` is an assignment's place on the class's page, and `answer_id` the option that was chosen."""
     first = file.first
@@ -62,11 +69,10 @@ def _assistments(file: _File) -> Export | None:
     order = first("order_id", "problem_log_id", "action_id", "action_num")
     if not (order or first("fraction_of_hints_used")):
         return None
-    columns = {"student": first("user_id", "student_id", "ITEST_id"), "order": order, "answer_id": None, "option": None}
-    times = file.every("ms_first_response", "overlap_time", "time_taken", "time_on_task")
+    unusual = {"student": first("ITEST_id"), "subjects": first("list_skill_ids")}
+    columns = _found(unusual) | {"order": order, "answer_id": None, "option": None}
+    times = file.every("ms_first_response", "ms_first_response_time", "overlap_time", "time_taken", "time_on_task")
     signals = [*times, *file.every("hint_count", "fraction_of_hints_used", "attempt_count", "bottom_hint")]
-    if not columns["student"]:
-        del columns["student"]
     return Export("ASSISTments", {"columns": columns, "signals": signals})
 
 
@@ -78,9 +84,9 @@ def _datashop(file: _File) -> Export | None:
         return None
     time, by_step = first("First Transaction Time", "Time", "Step Start Time"), result != first("Outcome")
     subjects, remarks = _kc_model(file)
-    columns = {"question": file.every("Problem Name", "Step Name"), "correct": result, "subjects": subjects}
-    columns |= {"time": time, "order": FILE_ORDER, "quiz": first("Problem Hierarchy")}
-    settings: dict[str, Any] = {"columns": columns, "subject_separator": "~~"}
+    columns: dict[str, Any] = {"question": file.every("Problem Name", "Step Name"), "correct": result}
+    columns |= _found({"time": time, "subjects": subjects, "order": FILE_ORDER, "quiz": first("Problem Hierarchy")})
+    settings: dict[str, Any] = {"columns": columns, "subject_separator": subjects and "~~"}
     settings["signals"] = file.every("Step Duration (sec)", "Duration (sec)", "Incorrects", "Hints")
     if result != first("Correct First Attempt"):
         settings["results"] = _DATASHOP_RESULTS
@@ -100,22 +106,22 @@ def _datashop(file: _File) -> Export | None:
 
 def _kc_model(file: _File) -> tuple[str | list[str] | None, list[str]]:
     """The data set's own model if it has one. Otherwise the finest that labels most steps and groups them."""
-    models = [name for name in file.header.names if re.fullmatch(r"KC ?\(.*\)", name) and ") (" not in name]
+    models = [name for name in file.header.names if re.fullmatch(_MODEL, name) and ") (" not in name]
     if not models:
         return None, []
     ids = file.every("Problem Name", "Step Name")
     rows = read_table(file.source, only=[*ids, *models], encoding=file.encoding, start=True)
     steps, usual = rows.n_unique(ids), file.every(*_USUAL_MODELS)
-    fullest = max(rows[name].count() for name in models)
+    fullest, automatic = max(rows[name].count() for name in models), file.every("KC (Single-KC)", "KC (Unique-step)")
 
-    def merit(name: str) -> tuple[bool, bool, bool, int]:
+    def merit(name: str) -> tuple[int, ...]:
         kinds, filled = rows[name].drop_nulls().n_unique(), rows[name].count()
-        if name in usual and filled > fullest / 2:
-            return True, True, True, -usual.index(name)
-        return False, 1 < kinds <= max(steps / 4, 2), filled >= 0.9 * fullest, kinds
+        real = name not in automatic and kinds > 1 and filled > fullest / 2
+        place = len(usual) - usual.index(name) if real and name in usual else 0
+        return place, real, 1 < kinds <= max(steps / 4, 2), filled >= 0.9 * fullest, kinds
 
     chosen = max(models, key=merit)
-    columns = [name for name in file.header.names if name == chosen or name.startswith(f"{chosen} (")]
+    columns = [name for name in file.header.names if re.fullmatch(rf"{re.escape(chosen)}( \(\d+\)|\.\d+)?", name)]
     others = [name for name in models if name != chosen]
     remark = f"The subjects are {chosen}. Other KC models: {', '.join(others[:8])}{', ...' * (len(others) > 8)}"
     return columns if len(columns) > 1 else chosen, [remark] if others else []
@@ -151,8 +157,13 @@ def _pykt_folds(file: _File) -> Export | None:
 def _canvas(file: _File) -> Export | None:
     if not (scored_pairs(file.header.names) and file.first("n correct", "submitted", "section_id")):
         return None
-    columns = {"student": file.first("id") or "student", "group": file.first("section"), "order": None}
-    return Export("Canvas student analysis", {"shape": "pairs", "columns": columns | PAIR_COLUMNS})
+    columns = {
+        "student": file.first("id", "sis_id", "name") or "student",
+        "group": file.first("section"),
+        "order": None,
+    }
+    totals = file.every("attempt", "n correct", "n incorrect", "score")
+    return Export("Canvas student analysis", {"shape": "pairs", "columns": columns | PAIR_COLUMNS}, ignored=totals)
 
 
 def _lines(file: _File) -> Export | None:
@@ -161,18 +172,24 @@ def _lines(file: _File) -> Export | None:
         return None
     if not starts_with_count(file.source, file.encoding):
         return None
-    lines = [line for _, line in filled_lines(head_text(file.source, file.encoding))]
+    text = head_text(file.source, file.encoding)
     for name, fields in _LINE_FILES.items():
-        size = len(fields)
-        records = [lines[at : at + size] for at in range(0, len(lines) - size + 1, size)]
+        records = line_records(text, len(fields))
         if records and all(_is_record(record, fields.index("correct")) for record in records):
-            absent = {field for at, field in enumerate(fields) if all(each[at][:2] == "NA" for each in records)}
-            renamed = {"subjects": "question"} if "question" in absent else {}
-            named = [None if field in absent else renamed.get(field or "", field) for field in fields]
+            named = _line_roles(fields, records)
             columns = {"order": FILE_ORDER} | ({"time": "time"} if "time" in named else {})
             settings = {"lines": named, "columns": columns, "signals": list({"response_time"} & {*named})}
             return Export(name, settings | ({"subject_separator": "_"} if "subjects" in named else {}))
     return None
+
+
+def _line_roles(fields: list[str | None], records: list[list[str]]) -> list[str | None]:
+    """Without questions, the concepts stand in. Four-line files come in both orders, and have more questions."""
+    lines = dict(zip(fields, zip(*records, strict=True), strict=True))
+    kinds = {field: {cell for line in own for cell in line.split(",")} - {"NA"} for field, own in lines.items()}
+    fewer = "student" not in fields and len(kinds["question"]) < len(kinds.get("subjects", ()))
+    swap = {"question": "subjects", "subjects": "question"} if fewer or not kinds["question"] else {}
+    return [swap.get(field, field) if field and kinds[field] else None for field in fields]
 
 
 _LINE_FILES: dict[str, list[str | None]] = {
@@ -184,5 +201,5 @@ _LINE_FILES: dict[str, list[str | None]] = {
 
 def _is_record(lines: list[str], results: int) -> bool:
     lengths = {line.count(",") for line in lines[1:] if line != "NA"}
-    opens = re.fullmatch(r"([^,]+,\s*)?\d+", lines[0])
+    opens = OPENING.fullmatch(lines[0])
     return bool(opens and len(lengths) == 1 and re.fullmatch(r"[01](\.0)?(,\s*[01](\.0)?)*", lines[results]))

@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.errors import UserError
 
 OWNERS = ("question", "student", "quiz")
-_ROWS, _BINS, _FEWEST_REPEATS, _HARDLY = 300_000, 32, 20, 0.1
+_ROWS, _BINS, _FEWEST_REPEATS, _FEWEST_CHANGES, _HARDLY = 300_000, 32, 20, 10, 0.1
 # A column gives results away if it removes this share of the log loss that the student and question leave, or if some
 # of its values all but rule out a result that would otherwise be expected this many times.
 _LOSS_REMOVED, _RULED_OUT, _EXPECTED = 0.35, 0.05, 15
@@ -28,7 +28,7 @@ def scope_of(rows: pl.DataFrame, column: pl.Series) -> str | None:
 def refuse_giveaways(rows: pl.DataFrame, names: Iterable[str]) -> None:
     """`names` are columns of the log that the user says are known before the answer."""
     rows = rows.head(_ROWS)
-    if found := [name for name in names if not _describes_owner(rows, rows[name]) and gives_away(rows, rows[name])]:
+    if found := [name for name in names if not describes_owner(rows, rows[name]) and gives_away(rows, rows[name])]:
         listed, one = " and ".join(f"'{name}'" for name in found), len(found) == 1
         raise UserError(
             f"{listed} {'gives' if one else 'give'} away the result of the same row, as hints or attempts do, so the "
@@ -38,8 +38,11 @@ def refuse_giveaways(rows: pl.DataFrame, names: Iterable[str]) -> None:
         )
 
 
-def _describes_owner(rows: pl.DataFrame, column: pl.Series) -> bool:
-    """Whether it hardly varies within a question, student or quiz. However telling, it is then not about one row."""
+def describes_owner(rows: pl.DataFrame, column: pl.Series) -> bool:
+    """Whether it hardly varies within a question, student or quiz. However telling, it is then not about one row.
+
+    A rare value, in a log with few repeats, can be constant by luck. So chance must have led us to expect some changes.
+    """
     value = _binned(column)
     differ = 1 - np.square(np.bincount(value) / len(value)).sum()
     for owner in (owner for owner in OWNERS if owner in rows):
@@ -47,7 +50,8 @@ def _describes_owner(rows: pl.DataFrame, column: pl.Series) -> bool:
             pl.DataFrame({"owner": rows[owner], "value": value}).drop_nulls().sample(fraction=1, shuffle=True, seed=0)
         )
         changes = pairs.select(pl.col("value").diff().over("owner") != 0).to_series().drop_nulls()
-        if len(changes) >= _FEWEST_REPEATS and changes.sum() <= _HARDLY * differ * len(changes):
+        expected = differ * len(changes)
+        if expected >= min(_FEWEST_CHANGES, differ * rows.height / 4) and changes.sum() < _HARDLY * expected:
             return True
     return False
 

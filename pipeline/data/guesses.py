@@ -15,11 +15,11 @@ from pipeline.tables.time_formats import ELAPSED, sample_format
 _MOST_OPTIONS = 12
 _CLOCK = r"(1899-12-3\d )?\d{1,2}:\d\d(:[\d.]+)?\s*([AaPp][Mm])?"
 _NUMBER = r"\W*\d[\d\WeE]*"
-# The cells of a wide sheet's questions: chosen letters, results, or numbered options and marks.
+# The cells of a wide sheet's questions: chosen letters, results, or numbered options, marks and codes.
 _ANSWER_CELLS = (
     r"[A-Ha-h]",
     r"(?i)[01]([.,]\d+)?|true|false|yes|no|y|n|correct|incorrect|right|wrong",
-    r"\d([.,]\d+)?",
+    r"\d([.,]\d+)?|-\d+|99+",
 )
 
 

@@ -1,7 +1,7 @@
 """The columns that a table has once it is reshaped to a row per answer. Planning uses this, so it loads no polars."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, zip_longest
 
@@ -12,17 +12,17 @@ from pipeline.tables.headers import Expected, Header, head_text, matcher, read_h
 
 # What a sheet of scored pairs gains, by role.
 PAIR_COLUMNS = {"question": "question", "text": "question_text", "correct": "points", "out_of": "max_points"}
+# The first of a student's lines: a number, or an id and a number. Under pandas 2, pyKT writes the id as `(7,)`.
+OPENING = re.compile(r"(?:\('?([^,']+)'?,\),|([^,]+),)?\s*\d+")
 
 
 def shaped_header(source: Origin, expected: Expected, reading: Reading) -> Header:
     """The header of a table of answers, under its `shape`."""
     if reading.lines and not isinstance(source, InMemory):
         names = line_names(reading.lines)
-        records = [
-            [cell for _, cell in record] for record in line_records(head_text(source, reading.encoding), reading)
-        ]
+        records = line_records(head_text(source, reading.encoding), len(reading.lines))
         places = [at for at, name in enumerate(reading.lines) if name and name != "student"]
-        sample = [[str(n), *(each[at] for at in places)] for n, each in enumerate(records) if len(each) > places[-1]]
+        sample = [[str(n), *(each[at] for at in places)] for n, each in enumerate(records)]
         return _with_lists(Header(names, sample, "text"))
     if reading.shape == "pairs":
         header = read_header(source, (), reading.encoding)
@@ -42,10 +42,10 @@ def line_names(lines: Sequence[str | None]) -> list[str]:
     return ["student", *(name for name in lines if name and name != "student")]
 
 
-def line_records(text: str, reading: Reading) -> Iterator[list[tuple[int, str]]]:
-    """Each student's lines, with their numbers."""
-    lines = filled_lines(text)
-    return (lines[at : at + len(reading.lines)] for at in range(0, len(lines), len(reading.lines)))
+def line_records(text: str, size: int) -> list[list[str]]:
+    """The `size` lines of each student who has them all."""
+    lines = [line for _, line in filled_lines(text)]
+    return [lines[at : at + size] for at in range(0, len(lines) - size + 1, size)]
 
 
 def filled_lines(text: str) -> list[tuple[int, str]]:
@@ -55,9 +55,9 @@ def filled_lines(text: str) -> list[tuple[int, str]]:
 
 
 def starts_with_count(source: Source, encoding: str | None) -> bool:
-    """Whether a file opens as one with several lines a student does: with a number, or an id and a number."""
+    """Whether a file opens as one with several lines a student does."""
     lines = filled_lines(head_text(source, encoding))
-    return bool(lines and re.fullmatch(r"([^,]+,\s*)?\d+", lines[0][1]))
+    return bool(lines and OPENING.fullmatch(lines[0][1]))
 
 
 def scored_pairs(names: Sequence[str]) -> dict[str, str]:

@@ -75,7 +75,7 @@ def map_columns(headers: Mapping[str, Header], reading: Reading, *, forecast: bo
     if reading.wide and "questions" in tables and find_column(headers["questions"].names, span_ends(reading.wide)[-1]):
         tables["questions"] = {"key": "key"}
     if reading.wide:
-        tables["answers"] |= _wide_roles(tables, headers["answers"])
+        tables["answers"] |= _wide_roles(tables, headers["answers"], reading.wide)
     if reading.q_matrix:
         _check_present("`q_matrix`: the table of questions", span_ends(reading.q_matrix), headers.get("questions"))
         tables["questions"]["subjects"] = "subjects"
@@ -175,12 +175,15 @@ def _check_mapped(tables: Mapping[str, dict[str, str]], headers: Mapping[str, He
             raise UserError(describe_missing(f"`columns.{role}`: the data", header, _all_names(headers)))
 
 
-def _wide_roles(tables: Mapping[str, dict[str, str]], sheet: Header) -> dict[str, str]:
+def _wide_roles(tables: Mapping[str, dict[str, str]], sheet: Header, questions: list[str]) -> dict[str, str]:
     """The columns that a wide sheet has once it is made long. With a key its cells are options, or else results."""
     roles = tables["answers"]
     for role in ("correct", "option", "key", "answer_id", "subjects"):
         roles.pop(role, None)
-    in_sheet = "student" in roles and any(simplify(name) in KEY_ROW for name in sheet.values(roles["student"]))
+    asked = set(spanned(sheet.names, questions).values())
+    at = [sheet.places[name] for name in (roles.get("student"), *sheet.names) if name and name not in asked]
+    labels = (next((row[place] for place in at if place < len(row) and row[place]), "") for row in sheet.sample)
+    in_sheet = any(simplify(label) in KEY_ROW for label in labels)
     cells = ["option", "key"] if in_sheet else ["option"] if "key" in tables.get("questions", {}) else ["correct"]
     return {role: roles.get(role, role) for role in ("student", "question", *cells)}
 

@@ -19,7 +19,11 @@ from pipeline.tables.headers import span_ends
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import read_table
 
-_TOTAL = r"(?i)^\s*((class |grand )?(totals?|average|mean)\W*)?$"
+# A blank, or what a spreadsheet calls a row that sums up its students.
+_SUMMARY = (
+    r"(?i)^\s*(((class|grand|overall) )?(totals?|sum|averages?|avg|mean|median|st(andar)?d?\.? ?dev(iation)?"
+    r"|(%|percent|number) ?(correct|right))( (scores?|marks?|points|correct))?\W*)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def without_footers(name: str, cells: Cells, roles: Mapping[str, str], notes: No
     for role in required:
         ids = cells.column(roles[role])
         unwanted = (
-            ids.str.contains(_TOTAL if role == "student" else r"^\s*$").fill_null(True)
+            ids.str.contains(_SUMMARY if role == "student" else r"^\s*$").fill_null(True)
             if ids.dtype == pl.String
             else ids.is_null()
         )

@@ -13,7 +13,7 @@ from pipeline.tables.factors import each_column, factorise
 from pipeline.tables.lists import find_separator, list_text, split_list
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
-from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST
+from pipeline.tables.time_formats import DAY_FIRST, ELAPSED, EXCEL, MONTH_FIRST, is_calendar
 
 # A subject list is coded like any other id, by a label made of its subjects.
 JOINER = "\x1f"
@@ -102,7 +102,9 @@ class Parser:
             case "birth":
                 return self._birth(cells, header)
             case "order":
-                return _order(cells, header)
+                # Taking 999, 1.000, 1.001 for decimals would scramble a student's history, in a file of any dialect.
+                cells.refuse_points(header)
+                return cells.numbers(header)
             case "answer_id":
                 return _answer_ids(cells, header)
         if cells.column(header).dtype == pl.Duration:
@@ -129,6 +131,9 @@ class Parser:
     def _time(self, cells: Cells, header: str) -> pl.Series:
         format = self.formats.get("time", self.reading.time_format)
         seconds, self.formats["time"] = cells.times(header, format, self.reading.timezone)
+        if is_calendar(self.formats["time"]):
+            far = ~seconds.is_between(-71 * _YEAR, 230 * _YEAR)
+            cells.refuse(header, far, "is not a date from 1900 to 2200", "Correct it, or leave the cell empty.")
         return seconds
 
     def _birth(self, cells: Cells, header: str) -> pl.Series:
@@ -158,15 +163,6 @@ def _bundled(time: pl.Series, cells: Cells, roles: Mapping[str, str]) -> pl.Seri
     rows = pl.DataFrame({"time": time, **{role: cells.column(roles[role]) for role in ("student", "together")}})
     earliest = pl.col("time").min().over("student", "together")
     return rows.select(pl.when(pl.col("together").is_null()).then("time").otherwise(earliest)).to_series()
-
-
-def _order(cells: Cells, header: str) -> pl.Series:
-    """Taking 999, 1.000, 1.001 for decimals would scramble a student's history."""
-    text = cells.column(header)
-    if text.dtype == pl.String and not cells.decimal and text.str.contains(r"^\d{1,3}(\.\d{3})*$").all():
-        grouped = text.str.contains(".", literal=True)
-        cells.refuse(header, grouped, "could hold a decimal point or thousands", 'Set `decimal` to "." or ",".')
-    return cells.numbers(header)
 
 
 def _answer_ids(cells: Cells, header: str) -> pl.Series:

@@ -42,12 +42,15 @@ def sort_without_duplicates(answers: Table, file_order: bool, reading: Reading, 
 def merge_duplicates(answers: Table, moment: Sequence[str], file_order: bool, reading: Reading, notes: Notes) -> None:
     """`moment` names the columns that order the answers."""
     has_ids = "answer_id" in answers.frame.columns
-    if "tags" in answers.frame.columns and not moment and not has_ids:
+    listed = reading.shape == "lists" or reading.lines
+    if "tags" in answers.frame.columns and not (moment or has_ids or listed):
         _merge_subject_rows(answers, notes)
+    labels = [name for name in (*_LABELS, *reading.signals) if name in answers.frame.columns]
+    if file_order and "time" in moment and not has_ids:
+        _merge_retold(answers, labels, notes)
     if file_order:
         place = pl.int_range(pl.len()).over("student").cast(pl.Float64)
         answers.frame = answers.frame.with_columns(order=place)
-    labels = [name for name in (*_LABELS, *reading.signals) if name in answers.frame.columns]
     others = sorted(set(answers.frame.columns) - {"student", "question", *moment, *labels, LINE, INPUT})
     # Tied attempts at one question all stay, so their order must not give away their results.
     answers.frame = arrange(answers.frame, others, labels)
@@ -58,7 +61,7 @@ def merge_duplicates(answers: Table, moment: Sequence[str], file_order: bool, re
         _drop_repeats(answers, shared, ["student", "question", "answer_id"], notes, "with the same answer id")
     if moment and not file_order:
         _merge_simultaneous(answers, moment, notes)
-    if file_order and not moment and reading.shape == "rows" and not reading.lines:
+    if file_order and not moment and reading.shape == "rows" and not listed:
         answers.drop(
             pl.Series(pasted_rows(answers.frame)),
             notes,
@@ -104,6 +107,19 @@ def _merge_simultaneous(answers: Table, moment: Sequence[str], notes: Notes) -> 
         identity.append(_COPY)
     _drop_repeats(answers, tied, identity, notes, when)
     answers.frame = answers.frame.drop(_COPY, strict=False)
+
+
+def _merge_retold(answers: Table, labels: Sequence[str], notes: Notes) -> None:
+    """In a file's own order, equal rows at one time are retries, unless the student's time moved on between them."""
+    gap = pl.col("time").diff().over("student")
+    if not answers.frame.select((gap < 0).any()).item():
+        return
+    same = ["student", "question", "time", *labels]
+    rows = answers.frame.select(same).with_columns(pl.col("time").rle_id().over("student").alias(ROW))
+    answers.frame = answers.frame.with_columns(rows.select(pl.int_range(pl.len()).over(*same, ROW).alias(_COPY)))
+    twins = rows.select(same).is_duplicated() & rows["time"].is_not_null()
+    _drop_repeats(answers, twins, [*same, _COPY], notes, "that come again later in the file")
+    answers.frame = answers.frame.drop(_COPY)
 
 
 def is_constant(column: pl.Series) -> bool:

@@ -81,31 +81,10 @@ CREDIT = "credit"
 # In a sheet: the names of the rows that hold the key and the maximum scores, and the words for an absence.
 KEY_ROW = [name.replace("_", "") for name in (*USUAL_NAMES["key"], "answers", "correct_answers")]
 MAXIMUM_ROW = [
-    *(name.replace("_", "") for name in USUAL_NAMES["out_of"]),
-    *[
-        "max",
-        "maximum",
-        "maxmark",
-        "maximummark",
-        "maximummarks",
-        "maximumpoints",
-        "marksavailable",
-        "pointsavailable",
-        "possible",
-    ],
-]
+    *(name.replace("_", "") for name in USUAL_NAMES["out_of"]), "max", "maximum", "maxmark", "maximummark",
+    "maximummarks", "maximumpoints", "marksavailable", "pointsavailable", "possible", "fullmarks", "points", "marks",
+]  # fmt: skip
 ABSENT = (
-    "abs",
-    "abs.",
-    "absent",
-    "ab",
-    "away",
-    "exc",
-    "excused",
-    "omit",
-    "omitted",
-    "skipped",
-    "missing",
-    "blank",
-    "?",
-)
+    "abs", "abs.", "absent", "ab", "away", "sick", "ill", "exc", "excused", "omit", "omitted", "skipped", "missing",
+    "blank", "?",
+)  # fmt: skip

@@ -116,8 +116,11 @@ class Sample:
         spare = replace(spare, names=[name for name in own if name != text])
         scopes = replace(spare, names=list(dict.fromkeys([*spare.names, *parts]))).keys()
         settings = {"signals": [] if export else spare.signals(forecast), "columns": {"text": text} if text else {}}
-        left = ", ".join(name for name in spare.about_students() if name not in scopes)
-        remarks = [f"Left out, since a number for each student may sum up the future: {left}"] if left else []
+        left = {
+            "a number for each student may sum up the future": [n for n in spare.about_students() if n not in scopes],
+            "some cells are not plain numbers": [] if export else spare.unreadable(),
+        }
+        remarks = [f"Left out, since {why}: {', '.join(names)}" for why, names in left.items() if names]
         return Choices(settings, scopes, remarks)
 
     def _column(self, role: str) -> pl.Series:

@@ -10,7 +10,7 @@ import polars as pl
 import xxhash
 
 from pipeline.config.text import decode
-from pipeline.data.heads import PAIR_COLUMNS, filled_lines, line_names, points_in, scored_pairs
+from pipeline.data.heads import OPENING, PAIR_COLUMNS, filled_lines, line_names, points_in, scored_pairs
 from pipeline.data.results import among
 from pipeline.data.settings import Reading
 from pipeline.errors import UserError
@@ -132,9 +132,14 @@ def _read_lines(file: Source, reading: Reading, start: bool) -> Cells:
     texts = {name: [line for _, line in lines[at::size]] for at, name in enumerate(reading.lines) if name}
     mark = xxhash.xxh32_hexdigest("\n".join(line for _, line in lines[: 20 * size]).encode())[:6]
     numbered = [f"{mark}-{number}" for number in range(1, len(lines) // size + 1)]
-    texts["student"] = [line.rsplit(",", 1)[0] for line in texts["student"]] if "student" in texts else numbered
+    texts["student"] = list(map(_student_in, texts["student"])) if "student" in texts else numbered
     columns = [pl.Series(name, texts[name], pl.String) for name in line_names(reading.lines)]
     return Cells(pl.DataFrame([*columns, pl.Series(LINE, [at for at, _ in lines[::size]], pl.UInt32)]), file)
+
+
+def _student_in(line: str) -> str:
+    opening = OPENING.fullmatch(line)
+    return (opening and (opening[1] or opening[2])) or line.rsplit(",", 1)[0]
 
 
 def _from_lists(cells: Cells, reading: Reading, notes: Notes) -> Cells:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from pipeline.data.giveaways import gives_away, scope_of
+from pipeline.data.giveaways import describes_owner, gives_away, scope_of
 from pipeline.data.settings import is_free_name
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
@@ -48,8 +49,8 @@ class Spare:
         for name in self._usable():
             column = as_text(self.cells.frame[name])
             scope = scope_of(self.rows, column) if is_id(self.cells, name, "question") else None
-            new = scope and column.n_unique() > 1 and not any(_same_grouping(column, other) for other in groupings)
-            if scope and new and is_id(self.cells, name, scope):
+            new = scope and not any(_same_grouping(column, other) for other in groupings)
+            if scope and new and is_id(self.cells, name, scope) and describes_owner(self.rows, column):
                 found[name] = scope
                 groupings.append(column)
         return dict(list(found.items())[:_MOST])
@@ -68,6 +69,12 @@ class Spare:
             for name, values in numbers.items()
             if values.n_unique() > 1 and not _named_id(name) and scope_of(self.rows, values) == "student"
         ]
+
+    def unreadable(self) -> list[str]:
+        """Columns named like a signal that hold numbers with something else, such as a unit."""
+        named = (name for name in self._usable() if re.search(_EFFORT, _words(name)))
+        texts = {name: as_text(self.cells.frame[name]) for name in named if numbers_in(self.cells, name) is None}
+        return [name for name, text in texts.items() if text.str.contains(r"^[\d.,]+ ?[a-z]*$").any()]
 
     def _usable(self) -> list[str]:
         single = (name for name in self.names if f"{name} (2)" not in self.cells.frame)
@@ -106,10 +113,12 @@ def is_id(cells: Cells, name: str, scope: str) -> bool:
 
 
 def numbers_in(cells: Cells, name: str) -> pl.Series | None:
-    try:
-        return None if cells.frame[name].dtype.is_temporal() else cells.scores(name)
-    except UserError:
-        return None
+    """The column if it holds numbers. One whose decimal mark is unclear still does, and is asked about when used."""
+    if not cells.frame[name].dtype.is_temporal():
+        for decimal in (cells.decimal,) if cells.decimal else (".", ","):
+            with suppress(UserError):
+                return replace(cells, decimal=decimal).scores(name)
+    return None
 
 
 def _named_id(name: str) -> bool:

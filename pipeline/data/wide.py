@@ -25,9 +25,8 @@ def lengthen(sheet: Cells, reading: Reading, roles: Mapping[str, str], notes: No
     questions, student = spanned(sheet.frame.columns, reading.wide), roles["student"]
     numbered = pl.int_range(1, sheet.frame.height + 1, eager=True)
     names = as_text(sheet.column(student) if sheet.has(student) else numbered).fill_null("")
-    plain = pl.Series([simplify(name) for name in names], dtype=pl.String)
-    special = {role: found for role, labels in _SPECIAL.items() if (found := plain.is_in(labels)).any()}
-    is_student = ~plain.is_in([*KEY_ROW, *MAXIMUM_ROW])
+    marks = _special_rows(sheet, list(questions.values()), student, notes)
+    special, is_student = {each.name: each for each in marks if each.any()}, ~(marks["key"] | marks["out_of"])
     again = ~names.is_first_distinct() & (names != "") & is_student
     notes.add("Rows that repeat a student's name, taken as further attempts", sheet.lines(again))
 
@@ -55,6 +54,25 @@ def lengthen(sheet: Cells, reading: Reading, roles: Mapping[str, str], notes: No
         )
         long.refuse(cell, letters, "is a chosen option, not a result", remedy)
     return long, kept | {role: role for role in made if role in roles or role == "out_of"}
+
+
+def _special_rows(sheet: Cells, questions: list[str], student: str, notes: Notes) -> pl.DataFrame:
+    """For each role in `_SPECIAL`, the rows that give it. A row with no id is known by its first other cell."""
+    asked = {LINE, *questions}
+    others = [each for each in sheet.frame if each.name not in asked and each.dtype == pl.String]
+    labels = [as_text(sheet.column(student))] if sheet.has(student) else []
+    label = pl.select(pl.coalesce(*labels, *others, pl.repeat("", sheet.frame.height))).to_series()
+    plain = pl.Series([simplify(text) for text in label], dtype=pl.String)
+    marks = {role: plain.is_in(names) for role, names in _SPECIAL.items()}
+    if (named := plain.is_in(["max", "marks"])).any():
+        # These are people's names too. The row is a student's unless it is above zero, and never beaten, throughout.
+        texts = [as_text(sheet.frame[name]).str.replace(",", ".") for name in questions]
+        scores = np.column_stack([text.cast(pl.Float64, strict=False).fill_null(0) for text in texts])
+        marks["out_of"] &= ~named | pl.Series(((scores > 0) & (scores == scores.max(axis=0))).all(axis=1))
+        notes.add(
+            "Rows taken as the maximum scores (if one is a student, rename it)", sheet.lines(marks["out_of"] & named)
+        )
+    return pl.DataFrame(marks)
 
 
 def name_questions(key: Cells, questions: Sequence[str], roles: Mapping[str, str]) -> tuple[Cells, dict[str, str]]:

@@ -10,7 +10,8 @@ import polars as pl
 from pipeline.errors import UserError
 from pipeline.tables import dates
 from pipeline.tables.factors import factorise
-from pipeline.tables.headers import describe_missing, matcher
+from pipeline.tables.frames import Origin
+from pipeline.tables.headers import describe_missing, matcher, may_group_with_points
 from pipeline.tables.reading import LINE
 from pipeline.tables.time_formats import (
     CALENDAR,
@@ -36,6 +37,7 @@ _INVISIBLE = r"[\x00\u200b\ufeff]"
 _CELL = "cell"
 # In a table made of several files, line 7 of the second is numbered 2 * PER_FILE + 7.
 PER_FILE = 10**10
+_GROUPED = r"^\s*[-+]?([1-9]\d{0,2}(\.\d{3})?|0|[^\d]*)\s*$"
 _WRITTEN = {
     ".": r"^[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
     ",": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
@@ -156,11 +158,24 @@ class Cells:
         where = f"{self.place(lines[0])}, column '{header}'"
         raise UserError(f"{where}: {shown} {problem}.{more if len(lines) > 1 else ''} {remedy}".strip())
 
+    def refuse_points(self, name: Name) -> None:
+        """Ask for the decimal mark if a column has only numbers like 999 and 1.234."""
+        if not self.decimal and self.column(name).dtype == pl.String and _only_grouped(self.column(name)):
+            points = self.column(name).str.contains(r"\d\.")
+            self.refuse(name, points, "could hold a decimal point or thousands", 'Set `decimal` to "." or ",".')
+
+    @property
+    def _tables(self) -> list[Origin]:
+        sources = self.source if isinstance(self.source, list) else [self.source]
+        return [source for source in sources if isinstance(source, Origin)]
+
     def _numbers(self, cells: pl.Series, words: dict[str, str], problem: str) -> pl.Series:
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
             values = cells.cast(pl.Float64).fill_nan(None)
         else:
             text = as_text(cells)
+            if not self.decimal and _only_grouped(text) and any(map(may_group_with_points, self._tables)):
+                self.refuse_points(cells.name)
             values = text.cast(pl.Float64, strict=False).fill_nan(None)
             if values.null_count() > text.null_count() or self.decimal == ",":
                 values = self._spelled_numbers(text, words, problem)
@@ -204,7 +219,7 @@ class Cells:
         if not scale or (usual := values.is_between(EPOCH[0] * scale / 2, EPOCH[1] * scale * 2)).all():
             return
         epochs = sum(values.is_between(EPOCH[0] * each, EPOCH[1] * each).sum() for each in SCALES)
-        if dated or epochs > 0.9 * values.count():
+        if dated or 10 * epochs > 9 * (values != 0).sum():
             remedy = f"Write every time in one unit, or set `{setting}` to elapsed if they are not dates."
             self.refuse(
                 name, ~usual, f"is not an epoch time like the others, such as {values.filter(usual)[0]:.0f}", remedy
@@ -230,13 +245,20 @@ def _tidy_ids(distinct: pl.Series, whole: bool | None, optional: bool) -> pl.Ser
     frame = distinct.to_frame(_CELL)
     digits = text.str.replace(r"[.,]00?$", "").str.replace_all(r"[,\s]", "")
     if whole is None:
-        # A few odd ids must not make two students of `1` and `1.0`.
+        # Odd ids must not make two students of `1` and `1.0`.
         share = text.filter(~missing).unique().str.contains(WHOLE).mean().fill_null(1)
         twins = digits.filter(text.str.contains(WHOLE)).n_unique() < text.filter(text.str.contains(WHOLE)).n_unique()
-        whole = frame.select((share >= 0.9) | (twins & (share >= 0.5))).item()
+        whole = frame.select((share >= 0.9) | twins).item()
     tidy = pl.when(text.str.contains(WHOLE)).then(digits).otherwise(text) if whole else text
     return (
         frame.select(pl.when(~missing if whole or optional else text != "").then(tidy)).to_series().alias(distinct.name)
+    )
+
+
+def _only_grouped(text: pl.Series) -> bool:
+    """Whether each point comes once in its number, before three digits."""
+    return (
+        all(part.str.contains(_GROUPED).all() for part in (text.head(200), text)) and text.str.contains(r"\d\.").any()
     )
 
 

@@ -11,7 +11,7 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10}
 _ZONES |= {"aedt": 11, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _CLOCK = (
-    r"(?:^|[\st,])(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?\s*"
+    r"(?:^|[\st,])(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,:]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?\s*"
     rf"(?<zone>{'|'.join(_ZONES)})?\s*(?:(?<sign>[-+])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s*\(.*\))?(?:\s|$)"
 )
 _FILLER = r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b"
@@ -112,7 +112,7 @@ def _local(format: str) -> pl.Expr:
 
 def _clock() -> pl.Expr:
     hour, minute = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute"))
-    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    second = pl.col("second").str.replace("[,:]", ".").cast(pl.Float64).fill_null(0)
     valid = (hour < 24) & (minute < 60) & (second < 61)
     hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
     return pl.when(valid).then(hour * 3600 + minute * 60 + second)

@@ -125,7 +125,8 @@ def split(source: object, data: bytes, header: Header, encoding: str | None, not
     if notes is not None and not encoding and text == data.decode("cp1252", "replace"):
         _note_encoding(lines, notes)
     width, separator = len(header.names), header.separator
-    if separator == "\t" and all(line.count("\t") == width - 1 for line in lines[header.line :] if line):
+    body = (line for line in lines[header.line :] if line)
+    if separator == "\t" and all(line.rstrip("\t").count("\t") < width <= line.count("\t") + 1 for line in body):
         # Many programs write tab-separated text with no quoting, so a quotation mark may be just text.
         yield from ((at, list(map(_unquoted, line.split("\t")))) for at, line in enumerate(lines, 1))
         return

@@ -137,6 +137,17 @@ def read_header(source: Origin, expected: Expected = (), encoding: str | None = 
     return Header(names, sample, start.format, line, start.separator, start.sheet)
 
 
+def may_group_with_points(source: Origin) -> bool:
+    """Whether `1.234` could be a thousand and more, going by the table's separator and its other numbers."""
+    header = read_header(source)
+    cells = "\n".join(cell.strip() for row in header.sample for cell in row)
+    commas, points = (
+        re.search(rf"(?m)^-?(0{mark}\d+|[\d{group}]+{mark}(\d\d?|\d{{4,}}))%?$", cells)
+        for mark, group in ((",", "."), ("[.]", ","))
+    )
+    return bool(commas) + (header.separator == ";") > bool(points)
+
+
 def describe_missing(source: object, wanted: str | Sequence[str], names: Sequence[str]) -> str:
     first, *others = [wanted] if isinstance(wanted, str) else wanted
     also = f" (nor {', '.join(others[:5])})" if others else ""

@@ -55,21 +55,24 @@ def _separates(mark: str, texts: set[str]) -> bool:
 def split_list(cell: str | None, separator: str | None = None) -> list[str]:
     """The subjects in one cell. With no `separator`, commas separate them only where nothing else does."""
     text = unicodedata.normalize("NFC", cell or "").strip(" \t\r\n\xa0")
-    parts = _listed(text)
+    parts = _listed(text, words=separator is None)
     if parts is None:
         parts = _split_alone(text) if separator is None else [text] if separator == UNSPLIT else text.split(separator)
     return sorted(set(filter(None, map(_tidy_subject, parts))))
 
 
-def _listed(text: str) -> list[str] | None:
-    """The items of a cell that is written as a list, with brackets or quotation marks."""
+def _listed(text: str, words: bool = True) -> list[str] | None:
+    """The items of a cell that is written as a list, with brackets or quotation marks.
+
+    Brackets around bare words may be part of a name, so they make a list only if `words` is true.
+    """
     if _ITEM in text:
         return text.split(_ITEM)
     bracketed = text[:1] + text[-1:] in ("[]", "{}")
     text = text[1:-1].strip() if bracketed else text
     if re.fullmatch(r"""["'].*["'][\s,;]*""", text):
         return [part for _, part in re.findall(r"""(["'])(.*?)\1\s*(?:[,;]\s*|$)""", text)]
-    return _split_alone(text) if bracketed else None
+    return _split_alone(text) if bracketed and re.fullmatch(r"[^]]*" if words else r"[\d\s.,;|]*", text) else None
 
 
 def _split_alone(text: str) -> list[str]:

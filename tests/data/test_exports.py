@@ -83,12 +83,44 @@ def test_datashop_steps(read):
             "u1,2\n8,7\n1_2,1\n0,1\nNA\nNA\nu2,1\n7\n1\n1\nNA\nNA\n",
             [("8", 0, ["1", "2"]), ("7", 1, ["1"]), ("7", 1, ["1"])],
         ),
+        ("(4,),2\nNAME,x\n1,2\n0,1\nNA\nNA\n", [("NAME", 0, ["1"]), ("x", 1, ["2"])]),
+        ("3\n3,3,4\n8,7,9\n0,1,1\n", [("8", 0, ["3"]), ("7", 1, ["3"]), ("9", 1, ["4"])]),
+        ("0\n8,7,8\n3,4,4\n1,0,1\n", [("8", 1, ["3"]), ("7", 0, ["4"]), ("8", 1, ["4"])]),
+        (
+            KDD.replace("divide, then check", "[Rule: a; {b, c}]").replace("solve", "[d]"),
+            [("P1 / 3x=6", 0, ["[Rule: a; {b, c}]"]), ("P1 / x=2", 1, ["[Rule: a; {b, c}]", "[d]"])],
+        ),
+        (
+            "order_id,user_id,assistment_id,problem_id,correct,list_skill_ids\n2,7,1,5,0,1;2\n1,7,1,6,1,2\n",
+            [("6", 1, ["2"]), ("5", 0, ["1", "2"])],
+        ),
         ("0,55\r\n8,7,\r\n3,4,\r\n0,1,\r\n", [("8", 0, ["3"]), ("7", 1, ["4"])]),
     ],
 )
 def test_layouts_give_their_answers(read, text, expected):
     log, found, _ = read(text)
     assert (log.select("question", "correct", "subjects").rows(), found.protocol) == (expected, "forecast")
+
+
+@pytest.mark.parametrize(
+    ("text", "saved"),
+    [
+        (STEPS, STEPS.replace("add\n", "add\t\n")),
+        (KDD, KDD.replace(".0\t", ":000\t")),
+        (KDD, KDD.replace("(SubSkills)", "..SubSkills.")),
+        (KDD, KDD + KDD.split("\n", 1)[1]),
+        (CANVAS, CANVAS.replace("name,id", "name,sis_id")),
+    ],
+    ids=["trailing tabs", "milliseconds after a colon", "through R", "pasted twice", "no Canvas id"],
+)
+def test_other_forms_of_an_export_read_the_same(read, text, saved):
+    assert read(saved)[0].equals(read(text)[0])
+
+
+def test_a_model_that_datashop_made_is_the_last_choice(read):
+    head = "Anon Student Id,Problem Name,Step Name,First Attempt,KC (Unique-step),KC (Single-KC),KC (Ours)\n"
+    rows = "".join(f"s,P,{n},{n % 2},KC{n},All,{'abcdef'[n % 6] * bool(n > 1)}\n" for n in range(9))
+    assert read(head + rows)[1].settings.columns["subjects"] == "KC (Ours)"
 
 
 def test_six_lines_without_questions_take_the_concepts(read):

@@ -180,3 +180,58 @@ def test_nothing_is_dropped_without_a_word(read):
         "Rows whose subject is not in the training log: 1. 'ratio.' is not 'Ratio'.",
     ]
     assert rows.warnings == [note for note in rows.notes if "whose question" not in note]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user;item;correct;ms\na;1;1;32.454\na;2;0;922\na;3;0;4.100\n",
+        'user,item,correct,ms\na,1,1,32.454\na,2,"0,5",922\na,3,0,4.100\n',
+    ],
+)
+def test_a_point_that_may_group_thousands_is_asked_about(read, text):
+    with pytest.raises(UserError, match=r"line 2, column 'ms': '32.454' could hold a decimal point or thousands"):
+        read(text)
+    assert read(text, decimal=",")[0]["ms"].to_list() == [32454, 922, 4100]
+
+
+@pytest.mark.parametrize(
+    "text", ["user,item,correct,secs\na,1,1,32.125\na,2,0,1\n", "user;item;correct;secs\na;1;1;32.125\na;2;0.5;1\n"]
+)
+def test_a_point_is_decimal_where_nothing_suggests_otherwise(read, text):
+    assert read(text, signals=["secs"])[0]["secs"].to_list() == [32.125, 1]
+
+
+def test_a_signal_with_units_in_its_cells_is_pointed_out(read):
+    assert read("user,item,correct,duration\na,1,1,5 s\na,2,0,9 s\n")[1].remarks[0].endswith("plain numbers: duration")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Name,Q1,Q2,Q3\nAl,1,1,0\nMax,1,0,1\n", {"Al": 2, "Max": 2}),
+        ("Name,Q1,Q2,Q3\nKey,A,B,C\nAl,A,B,D\nMax,A,A,A\n", {"Al": 2, "Max": 1}),
+        ("Name,Q1,Q2,Q3\nMax,2,2,1\nAl,2,1,0\n", {"Al": 1}),
+        ("ID,Name,Q1,Q2,Q3\n,Full marks,2,1,1\n7,Al,1,1,0\n", {"7": 1}),
+        ("ID,Name,Q1,Q2,Q3\n,Key,A,B,C\n7,Al,A,B,D\n", {"7": 2}),
+        ("Name,Q1,Q2,Q3\nAl,1,1,0\nBo,sick,sick,sick\nMedian,1,1,0\nMean score,1,1,0\n% correct,1,1,0\n", {"Al": 2}),
+    ],
+)
+def test_a_sheets_students_are_told_from_its_other_rows(read, text, expected):
+    assert dict(read(text)[0].group_by("student").agg(pl.sum("correct")).rows()) == expected
+
+
+def test_a_question_with_many_codes_is_still_a_question(read):
+    with pytest.raises(UserError, match=r"column 'Divide': '-1'.*no_answer"):
+        read("Name,Add,Subtract,Multiply,Divide\nAl,1,1,0,-1\nBo,0,1,1,99\nCy,1,0,0,1\n")
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("2024-03-01 10:00:00", "0024-03-01 10:00:00"), ("1710000000", "0")])
+def test_a_time_far_from_any_lesson_is_refused(read, usual, odd):
+    with pytest.raises(UserError, match="line 3, column 'timestamp'"):
+        read(f"user,item,correct,timestamp\na,1,1,{usual}\na,2,0,{odd}\na,3,0,{usual}\n")
+
+
+def test_a_number_is_one_student_however_many_ids_are_words(read):
+    log = read("user,item,correct\n1,1,1\n1.0,2,0\nguest,1,1\ndemo,1,1\ntest,1,0\n")[0]
+    assert log["student"].n_unique() == 4

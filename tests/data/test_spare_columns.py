@@ -112,3 +112,13 @@ def test_wording_in_the_answers_is_the_questions_text(read):
 def test_the_split_is_one_that_the_log_can_take(read, students, clock, split):
     log = LOG.filter(pl.col("user") < students).select("user", "item", "correct", pl.col("position").alias(clock))
     assert survey_of(read(log)[1]).split() == {"tune": 0.1, "holdout": 0.1} | split
+
+
+def test_a_rare_outcome_that_is_constant_by_luck_is_no_key(read):
+    row = np.arange(2000)
+    hint = (row % 50 == 0) & (row >= 100)
+    log = {"user": row % 40, "item": np.where(row < 60, row // 2, row), "correct": (row % 7 > 0) & ~hint}
+    log["event"] = np.where(hint, "hint", "attempt")
+    assert read(log)[1].settings.keys == []
+    with pytest.raises(UserError, match="'event' gives away"):
+        read(log, keys=["event"])
