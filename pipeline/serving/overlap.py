@@ -14,29 +14,35 @@ _TELLING_RUN = 5
 def already_held(held: pl.DataFrame, rows: pl.DataFrame, moment: Sequence[str]) -> Array:
     """Which coded `rows`, all with results, are in `held`. `moment` names the columns that say when each was.
 
-    Rows are matched one for one: of three that are alike, one is new if two are held.
+    Where both have an answer id, that alone decides. Rows are matched one for one: of three that are alike, one is new
+    if two are held.
     """
     held = held.filter(pl.col("student").is_in(rows["student"].unique().implode()))
-    marks = [name for name in ("answer_id", *moment) if name in rows]
-    if "order" in rows and not marks:
+    if "answer_id" not in rows:
+        return _without_ids(held, rows, moment)
+    named = rows["answer_id"].is_not_null().to_numpy()
+    found = named & _matched(held, rows, ["answer_id"])
+    for part, among in ((named & ~found, held.filter(pl.col("answer_id").is_null())), (~named, held)):
+        found[part] = _without_ids(among, rows.filter(part), moment)
+    return np.asarray(found)
+
+
+def _without_ids(held: pl.DataFrame, rows: pl.DataFrame, moment: Sequence[str]) -> Array:
+    """A wrong and a right answer at one time are two attempts, so the result is part of what is matched."""
+    if "order" in rows and not moment:
         return _in_sequence(held, rows)
-    given = [name for name in marks if not rows[name].is_null().all()]
-    marked, found = np.zeros((2, len(rows)), bool)
+    given = [name for name in moment if rows[name].count()]
+    placed, found = np.zeros((2, len(rows)), bool)
     for name in given:
-        marked |= rows[name].is_not_null().to_numpy()
-    for part, names in ((marked, given), (~marked, [])):
+        placed |= rows[name].is_not_null().to_numpy()
+    for part, names in ((placed, given), (~placed, [])):
         if part.any():
-            found[part] = _matched(held, rows.filter(part), names)
+            found[part] = _matched(held, rows.filter(part), [*names, "correct"])
     return found
 
 
-def _identity(marks: list[str]) -> list[str]:
-    """A wrong and a right answer at one time are two attempts. Only an id says that they are one."""
-    return ["student", "question", *marks, *([] if "answer_id" in marks else ["correct"])]
-
-
 def _matched(held: pl.DataFrame, rows: pl.DataFrame, marks: list[str]) -> Array:
-    same = _identity(marks)
+    same = ["student", "question", *marks]
     copies = rows.select(*same, _copy=pl.int_range(pl.len()).over(same))
     counts = held.group_by(same).len("_held")
     joined = copies.join(counts, on=same, how="left", nulls_equal=True, maintain_order="left")

@@ -59,10 +59,12 @@ def with_answers(model: TrainedModel, rows: pl.DataFrame, catalog: Catalog) -> T
 def with_log(model: TrainedModel, answers: pl.DataFrame, reader: RowReader) -> TrainedModel:
     """A model that holds just `answers`, a whole log that `reader` goes with. Corrections and deletions count."""
     answers, reader = recoded(answers, reader, model.reader)
-    if 2 * len(answers) < len(model.answers):
+    same = [name for name in ("student", "question", "time") if name in answers]
+    kept = min(len(answers), len(model.answers.select(same).join(answers, on=same, how="semi", nulls_equal=True)))
+    if 2 * kept < len(model.answers):
         raise UserError(
-            f"The data holds {len(answers):,} answers, and the model {len(model.answers):,}. An update takes the whole "
-            "log, and not only what is new. If the others are meant to go, use `chalkboost run`."
+            f"The data holds only {kept:,} of the model's {len(model.answers):,} answers. An update takes the whole "
+            "log, and not only what is new. If the others are meant to go or change, use `chalkboost run`."
         )
     return model.refitted(answers.select(model.answers.columns), reader)
 

@@ -102,6 +102,20 @@ def test_a_repeat_attempt_is_no_duplicate():
     assert already_held(held.drop("time"), rows.drop("time"), []).tolist() == [True, False, False, False]
 
 
+def test_an_answer_id_decides_where_both_sides_have_one():
+    same = {"student": 0, "question": 1, "correct": 0}
+    held = pl.DataFrame({**same, "time": [5.0, 6.0, 7.0], "answer_id": ["a", "b", None]})
+    rows = pl.DataFrame({**same, "time": [5.5, 6.0, 7.0, 6.0, 8.0], "answer_id": ["a", "c", "d", None, None]})
+    assert already_held(held, rows, ["time"]).tolist() == [True, False, True, True, False]
+
+
+def test_rows_without_the_logs_ids_are_matched_by_their_order():
+    held = pl.DataFrame({"student": 0, "question": [1, 2, 3], "correct": 0, "order": 0.0, "answer_id": ["a", "b", "c"]})
+    again = held.with_columns(question=pl.Series([2, 1, 3]), answer_id=pl.lit(None, pl.String))
+    assert not already_held(held, again, []).any()
+    assert already_held(held, again.sort("question"), []).all()
+
+
 def test_corrections_and_deletions_in_the_files_count(cli, copy, log):
     edited = log.filter(pl.col("user_id") != "s1").with_columns(
         correct=pl.col("correct") | (pl.col("user_id") == "s2").cast(int)
@@ -114,7 +128,11 @@ def test_corrections_and_deletions_in_the_files_count(cli, copy, log):
 
 
 def test_what_an_update_cannot_take_is_refused(cli, copy, model, log):
-    for data, message in [(log.head(300), "takes the whole log"), (log.drop("timestamp"), "the column 'time'")]:
+    for data, message in [
+        (log.head(300), "takes the whole log"),
+        (log.with_columns(pl.col("timestamp") + 86_400), "holds only 0 of the model's 2,000"),
+        (log.drop("timestamp"), "the column 'time'"),
+    ]:
         data.write_csv(copy / "log.csv")
         code, output = cli("update", copy)
         assert code == 1 and message in output
