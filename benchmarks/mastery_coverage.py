@@ -1,11 +1,12 @@
 """How often mastery's 90% interval holds the true chance, on simulated learners.
 
-    python -m benchmarks.mastery_coverage
+    python -m benchmarks.mastery_coverage [--seed 1]
 
 Each log is fitted with the `fast` preset twice: as it is, and with the `ability` stage's dynamics fitted, as the
 default preset has them.
 """
 
+import cyclopts
 import polars as pl
 
 import pipeline
@@ -35,4 +36,4 @@ def main(seed: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

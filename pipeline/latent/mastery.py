@@ -21,6 +21,8 @@ from pipeline.latent.tracker_fit import SEARCH_ROWS, fit_tracker, some_students
 from pipeline.latent.tracking import Terms, Tracker, column
 
 _Z90, _READOUT_SPREAD = 1.645, 0.2
+# A subject goes stale over about this many steps elsewhere.
+_STALE_STEPS = 20
 # Which weight of the readout each kind of effect takes. The rest take the first, and the last is an intercept.
 _PART = {"subjects": 1, "topic": 1, "repeat": 2}
 
@@ -93,12 +95,13 @@ class Mastery:
         Each moment has a `student` and a `subject`. It sees that student's `answers` before its `step`, and they
         have faded until its `time`, if it has one.
         """
-        parts, variance = self._state(answers, moments)
+        parts, variance, lag = self._state(answers, moments)
         subject, logit = moments["subject"].to_numpy(), parts @ self.readout
-        scatter, unknown = self._scatter[subject], np.isclose(variance, self._unknown[subject], rtol=1e-4)
-        reach = _Z90 * np.sqrt(variance * np.where(unknown, max(self.tracker.inflation, 1), self.tracker.inflation))
+        scatter, inflation = self._scatter[subject], self.tracker.inflation
+        # The errors of a subject's effect and of the overall level cancel only while it is being practised.
+        reach = _Z90 * np.sqrt(variance * (inflation + max(1 - inflation, 0) * self._staleness(answers, moments)))
         mastery = _chance(logit, scatter + variance)
-        low, high = _chance(logit - reach, scatter), _chance(logit + reach, scatter)
+        low, high = _chance(logit + lag - reach, scatter), _chance(logit + lag + reach, scatter)
         return moments.with_columns(mastery=mastery, low=np.minimum(low, mastery), high=np.maximum(high, mastery))
 
     @cached_property
@@ -131,7 +134,7 @@ class Mastery:
         It matters where the next question is no typical one: in a drill, it is usually one that the student has met.
         """
         subject = self.narrowest(answers)
-        parts, variance = self._state(answers, answers.with_columns(subject=subject))
+        parts, variance, _ = self._state(answers, answers.with_columns(subject=subject))
         parts /= np.sqrt(1 + np.pi / 8 * (self._scatter[subject] + variance))[:, None]
 
         def readout(steps: Array) -> Array:
@@ -140,17 +143,30 @@ class Mastery:
         found = best_priors(lambda steps: parts @ readout(steps), column(answers, "correct"), np.zeros(4), steps=10)
         return replace(self, readout=readout(found))
 
-    def _state(self, answers: pl.DataFrame, moments: pl.DataFrame) -> tuple[Array, Array]:
-        """The parts of each moment's logit, and the variance of their sum."""
+    def _staleness(self, answers: pl.DataFrame, moments: pl.DataFrame) -> Array:
+        """From 0, for a moment just after an answer in its subject, to 1 for a subject that has not been met."""
+        row, subject = memberships(answers, self.catalog).tocoo().coords
+        width, span = self.shares.shape[0], int(column(moments, "step").max(initial=0)) + len(answers) + 1
+
+        def place(student: Array, subject: Array, step: Array) -> Array:
+            return np.asarray((student.astype(np.int64) * width + subject) * span + step)
+
+        met = np.sort(np.append(place(column(answers, "student")[row], subject, column(answers, "step")[row]), -1))
+        asked = place(*(column(moments, name) for name in ("student", "subject", "step")))
+        last = met[np.searchsorted(met, asked) - 1]
+        return np.where(last // span == asked // span, 1 - np.exp((last + 1 - asked) / _STALE_STEPS), 1)
+
+    def _state(self, answers: pl.DataFrame, moments: pl.DataFrame) -> tuple[Array, Array, Array]:
+        """The parts of each moment's logit, the variance of their sum, and how far that lags behind the student."""
         terms, subject = self.tracker.terms(answers, self.catalog), moments["subject"].to_numpy()
         typical, probes = self.typical, self._probes(answers, terms, moments)
         asked = Terms(typical.offset[subject], typical.spread[subject], probes, typical.slots)
-        shifts = self.tracker.peek(answers, terms, moments, asked)
+        shifts, lag = self.tracker.peek(answers, terms, moments, asked)
         parts = shifts.mean @ np.eye(4)[[_PART.get(name, 0) for name in self.tracker.dynamics]]
         parts[:, 0] += asked.offset
         parts[:, -1] = 1
         untouched = self._unknown[subject] - probes.power(2) @ self._prior
-        return parts, shifts.variance.sum(axis=1) + np.maximum(untouched, 0)
+        return parts, shifts.variance.sum(axis=1) + np.maximum(untouched, 0), lag
 
     def _probes(self, answers: pl.DataFrame, terms: Terms, moments: pl.DataFrame) -> csr_array:
         """Each moment's typical weights, on just the effects that its student's answers touch.

@@ -10,15 +10,16 @@ from scipy.special import expit
 from pipeline.compiled import Array
 from pipeline.data.log import Log
 from pipeline.latent.design import best_priors
-from pipeline.latent.effects import Shifts
 from pipeline.latent.items import Items
 from pipeline.latent.online import VARIANCE
-from pipeline.latent.tracking import Terms, Tracker, column
+from pipeline.latent.tracking import Reading, Terms, Tracker, column
 
 SEARCH_ROWS, _ERROR_ROWS = 20_000, 100_000
 _HIDDEN_SHARE, _RUN = 0.3, 4
 # What `inflation` usually is, and how far it strays from that between logs.
 _USUAL_INFLATION, _INFLATION_SPREAD = 0.75, 0.3
+# A student goes on changing during a run. On simulated learners, this share of its error was there at its start.
+_AT_START = 0.9
 
 
 def fit_tracker(log: Log, items: Items | None = None, constants: Mapping[str, float] | None = None) -> Tracker:
@@ -65,8 +66,11 @@ def _with_dynamics(tracker: Tracker, rows: pl.DataFrame, terms: Terms) -> Tracke
 def _inflation(tracker: Tracker, rows: pl.DataFrame, terms: Terms) -> float:
     """Answers that one state predicts share its error, so the covariance of their residuals measures that error."""
     topic = ["student", *(["tags"] if "tags" in rows else [])]
-    runs, shifts, used = _runs(tracker, rows, terms, topic)
-    p, shared = expit(terms.logit(shifts)), np.array(list(tracker.dynamics)) != "repeat"
+    runs, (shifts, lag), used = _runs(tracker, rows, terms, topic)
+    p, shared = (
+        expit(replace(terms, offset=terms.offset + lag).logit(shifts)),
+        np.array(list(tracker.dynamics)) != "repeat",
+    )
     error = np.sqrt(shifts.variance[:, shared].sum(axis=1) / (1 + np.pi / 8 * shifts.variance.sum(axis=1)))
     values = runs.select(*topic, "run", "question", found=column(rows, "correct") - p, claimed=p * (1 - p) * error)
     values = values.filter(used).unique([*topic, "run", "question"], keep="first", maintain_order=True)
@@ -75,14 +79,14 @@ def _inflation(tracker: Tracker, rows: pl.DataFrame, terms: Terms) -> float:
     found, claimed = products["found"].to_numpy(), products["claimed"].to_numpy().sum()
     noise, prior = found @ found + 1, _INFLATION_SPREAD**-2
     estimate = (found.sum() * claimed / noise + _USUAL_INFLATION * prior) / (claimed**2 / noise + prior)
-    return float(np.clip(estimate, 0.15, 3))
+    return float(np.clip(estimate * (_AT_START if tracker.ordered else 1), 0.15, 3))
 
 
-def _runs(tracker: Tracker, rows: pl.DataFrame, terms: Terms, topic: list[str]) -> tuple[pl.DataFrame, Shifts, Array]:
+def _runs(tracker: Tracker, rows: pl.DataFrame, terms: Terms, topic: list[str]) -> tuple[pl.DataFrame, Reading, Array]:
     """The rows in `run`s on one topic, their effects from a state that saw none of their run, and which to use."""
     if not tracker.ordered:
         shown, hidden = _hide_some(rows)
-        return rows.with_columns(run=0), tracker.shifts(shown, terms), hidden
+        return rows.with_columns(run=0), Reading(tracker.shifts(shown, terms), np.zeros(len(rows))), hidden
     runs = rows.with_columns(run=pl.int_range(pl.len()).reverse().over(topic) // _RUN)
     runs = runs.with_columns(pl.col(name).first().over(*topic, "run") for name in ("step", "time") if name in rows)
     # Mastery is read at the end of a student's answers, where errors are unlike those at the start.

@@ -5,10 +5,12 @@ The effects and their dynamics are those of the `ability` feature family, so its
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
+from scipy.special import expit
 
 from pipeline.compiled import Array
 from pipeline.data.catalog import Catalog
@@ -31,6 +33,8 @@ USUAL = {
     "quiz": (0.1, 0.003, 0.03, 0.003, 0.003),
     "day": (0.1, 0.003, 0.03, 0.003, 0.003),
 }
+# The variance among students of how far, in logits, the filter lags behind them.
+_LAG_VARIANCE = 0.15
 
 
 def is_ordered(answers: pl.DataFrame) -> bool:
@@ -104,13 +108,15 @@ class Tracker:
         offset = predictive_logit(items.easiness, np.zeros(1), items.guess)
         return Terms(offset[item], items.spread[item, 0], weights, design.slots)
 
-    def peek(self, answers: pl.DataFrame, terms: "Terms", moments: pl.DataFrame, asked: "Terms") -> Shifts:
+    def peek(self, answers: pl.DataFrame, terms: "Terms", moments: pl.DataFrame, asked: "Terms") -> "Reading":
         """The effects of `asked`, as they stood at each of `moments`: a `student`, a `step` and perhaps a `time`."""
         place = [name for name in ("student", "step", "time") if name in moments]
         rows = pl.concat([moments.select(*place, correct=PEEK), answers], how="diagonal_relaxed")
         order = rows.select(pl.arg_sort_by("student", "step", maintain_order=True)).to_series().to_numpy()
-        shifts, places = self.shifts(rows[order], asked.above(terms)[order]), np.argsort(order)[: len(moments)]
-        return Shifts(shifts.mean[places], shifts.variance[places])
+        rows, terms, places = rows[order], asked.above(terms)[order], np.argsort(order)[: len(moments)]
+        shifts = self.shifts(rows, terms)
+        lag = _lags(rows, terms.logit(shifts))[places] if self.ordered else np.zeros(len(places))
+        return Reading(Shifts(shifts.mean[places], shifts.variance[places]), lag)
 
     def shifts(self, rows: pl.DataFrame, terms: "Terms") -> Shifts:
         """Each row's effects: as they stood before its step or, without an order, from all the student's answers."""
@@ -125,6 +131,27 @@ class Tracker:
             return fit_effects(student, correct, terms.offset, design, self.priors[:, VARIANCE])
         step, time = column(rows, "step"), column(rows, "time", np.nan)
         return run_filter(student, step, time, correct, terms.offset, design, self.priors)
+
+
+class Reading(NamedTuple):
+    """The effects at some moments, and by how many logits the student seems to be ahead of them."""
+
+    shifts: Shifts
+    lag: Array
+
+
+def _lags(rows: pl.DataFrame, logit: Array) -> Array:
+    """How far the filter is behind each row's student, from the rows above. `logit` is its forecast of each.
+
+    One who keeps improving keeps beating the forecasts. Later answers weigh more, as the first only find the level.
+    """
+    correct, p = column(rows, "correct"), expit(logit)
+    weight = np.where(correct < 0, 0.0, column(rows, "step"))
+    sums = rows.select("student").with_columns(
+        surprise=weight * (correct - p), slope=weight * p * (1 - p), noise=weight**2 * p * (1 - p)
+    )
+    surprise, slope, noise = sums.select(pl.exclude("student").cum_sum().shift(fill_value=0).over("student"))
+    return (surprise * slope / (slope**2 + noise / _LAG_VARIANCE)).fill_nan(0).to_numpy()
 
 
 @dataclass(frozen=True)
