@@ -76,7 +76,7 @@ class Gradebook:
         self, students: Iterable[object] | str | int | None, history: object = None, at: date | None = None
     ) -> Cohort:
         """The `students` named, who may be new, or else everyone, with their stored answers and their `history`."""
-        listed = () if students is None else [students] if isinstance(students, str | int) else students
+        listed = () if students is None else [students] if isinstance(students, str | int | np.integer) else students
         names = pl.Series([str(student) for student in listed], dtype=pl.String)
         named = blank_rows(self.reader, names, self.reader.catalog.ids["question"].new_from_index(0, len(names)))
         (*earlier, asked), catalog = self.reader.read(*([] if history is None else [history]), named)

@@ -22,7 +22,7 @@ class Cohort:
     """Some `students`, as sorted codes, and their `answers`, sorted as a log is.
 
     `now` holds the time at which each student is described, or NaN for just after their last answer. `notes`
-    and `warnings` say what reading their history found.
+    and `warnings` say what reading their history found. Given `subjects`, only those and `everything` are described.
     """
 
     model: Mastery
@@ -32,6 +32,7 @@ class Cohort:
     now: Array
     notes: Sequence[str]
     warnings: Sequence[str]
+    subjects: Array | None = None
 
     @property
     def everything(self) -> int:
@@ -50,11 +51,17 @@ class Cohort:
     def practice(self) -> pl.DataFrame:
         """A row for each answer and each subject that it counts towards, with the number of `later` ones."""
         row, subject = memberships(self.answers, self.catalog).tocoo().coords
+        row, subject = row[kept := self._described[subject]], subject[kept]
         timed = self.answers if "time" in self.answers else self.answers.with_columns(time=pl.lit(None, pl.Float64))
         rows: pl.DataFrame = timed.select("student", "step", "time")[row].with_columns(
             subject=pl.Series(subject, dtype=pl.Int32)
         )
         return rows.with_columns(later=pl.int_range(pl.len()).reverse().over(_PAIR))
+
+    @cached_property
+    def _described(self) -> Array:
+        codes = np.arange(self.everything)
+        return np.append(np.isin(codes, codes if self.subjects is None else self.subjects), True)
 
     def moments_now(self, every_subject: bool) -> pl.DataFrame:
         """Each student's present moment in each subject, or in each that they have met."""
@@ -65,7 +72,8 @@ class Cohort:
             step=pl.col("step").fill_null(-1) + 1,
             time=pl.col("time").fill_nan(None).fill_null(pl.col("last")),
         )
-        shown = np.flatnonzero(np.diff(self.model.shares.indptr)) if every_subject else [self.everything]
+        filled = np.diff(self.model.shares.indptr) > 0
+        shown = np.flatnonzero(filled & self._described) if every_subject else [self.everything]
         pairs = students.select("student").join(pl.DataFrame({"subject": shown}, {"subject": pl.Int32}), how="cross")
         met = self.practice.group_by(_PAIR).agg(answers=pl.len().cast(pl.Int64))
         pairs = pairs.join(met, on=_PAIR, how="full", coalesce=True).fill_null(0)

@@ -1,12 +1,13 @@
 """What to practise next: a rule that favours weak or fading subjects, near a chosen chance of success."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads
 from pipeline.errors import UserError
 from pipeline.serving.gradebook import blank_rows
 from pipeline.serving.mastery import Cohort, named, standings
@@ -30,8 +31,8 @@ class Wish:
     repeats: bool = False
 
     def __post_init__(self) -> None:
-        if self.n < 1:
-            raise UserError(f"n must be at least 1, not {self.n}.")
+        if not isinstance(self.n, Integral) or self.n < 1:
+            raise UserError(f"n must be a whole number of at least 1, not {self.n!r}.")
         if not 0 < self.chance < 1:
             raise UserError(f"chance must lie between 0 and 1, as in 0.7, and is {self.chance}.")
 
@@ -43,8 +44,8 @@ def recommend(model: TrainedModel, cohort: Cohort, wish: Wish, history: object =
     bank = bank if "tags" in cohort.answers else bank.drop("tags")
     subject, offset = cohort.model.narrowest(bank), cohort.model.tracker.terms(bank, catalog).offset
     easier = offset - cohort.model.typical.offset[subject]
-    batches = cohort.batches(_BATCH_CELLS // count + 1)
-    rows = pl.concat(_shortlist(batch, subject, easier, wish) for batch in batches)
+    batches = replace(cohort, subjects=np.unique(subject)).batches(_BATCH_CELLS // count + 1)
+    rows = pl.concat(in_threads(lambda batch: _shortlist(batch, subject, easier, wish), batches))
     students, questions = (catalog.ids[name].gather(rows[name]) for name in ("student", "question"))
     _, predictions = model.score(blank_rows(model.reader, students, questions), history)
     rows = rows.with_columns(question=questions, p_correct=predictions["p_correct"])
@@ -65,11 +66,19 @@ def _shortlist(cohort: Cohort, subject: Array, easier: Array, wish: Wish) -> pl.
     if not wish.repeats:
         done = cohort.answers.select("student", "question").filter(pl.col("question") < len(subject))
         score[np.searchsorted(cohort.students, done["student"].to_numpy()), done["question"].to_numpy()] = -np.inf
-    best = np.argsort(-score, axis=1, kind="stable")[:, : wish.n + _SPARE_CANDIDATES]
-    student, rank = np.nonzero(np.isfinite(np.take_along_axis(score, best, axis=1)))
-    question = best[student, rank]
+    student, question = _highest(score, wish.n + _SPARE_CANDIDATES)
     rows = pl.DataFrame({"student": cohort.students[student], "question": question, "subject": subject[question]})
     return rows.cast(pl.Int32).join(table, on=_PAIR, maintain_order="left")
+
+
+def _highest(score: Array, count: int) -> tuple[Array, Array]:
+    """The rows and columns of each row's `count` highest finite scores, best first. Ties go to the first column."""
+    last = max(score.shape[1] - count, 0)
+    least = np.partition(score, last, axis=1)[:, [last]]
+    row, column = np.nonzero((score >= least) & np.isfinite(score))
+    order = np.lexsort((-score[row, column], row))
+    kept = order[np.arange(len(row)) - np.searchsorted(row, row) < count]
+    return row[kept], column[kept]
 
 
 def _best(rows: pl.DataFrame, wish: Wish) -> pl.DataFrame:

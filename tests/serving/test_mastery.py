@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import pipeline
 from pipeline.errors import UserError
@@ -97,6 +97,7 @@ def test_a_student_is_the_same_alone_and_with_stored_answers_given_again(model, 
         model.mastery(["s7"], log.filter(user_id="s7").head(5)).filter(pl.col("answers") > 0), everyone, abs_tol=0.02
     )
     assert model.mastery([]).is_empty()
+    assert_frame_equal(model.mastery(np.int64(3)), model.mastery(["3"]))
 
 
 def test_new_questions_and_subjects_count(model):
@@ -122,6 +123,34 @@ def test_intervals_cover_the_truth(world, ordered, slope):
     truth = np.array([expit(final[student] + questions[subject]).mean() for student, subject, *_ in table.iter_rows()])
     assert 0.85 < np.mean((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy())) < 0.96
     assert table["trend"].has_nulls() != ordered
+
+
+def test_the_interval_reaches_the_way_that_a_student_is_going(model, world):
+    mastery = model.gradebook.mastery
+    history = pl.concat([world.history("down", DOWN), world.history("up", UP)])
+    cohort = model.gradebook.cohort(["down", "up"], history)
+    terms = mastery.tracker.terms(cohort.answers, cohort.catalog)
+    rows = cohort.answers.with_columns(p=expit(terms.logit(mastery.tracker.shifts(cohort.answers, terms))))
+    lags = mastery.tracker.peek(cohort.answers, terms, cohort.answers, terms).lag
+    for (student, step), found in zip(rows.select("student", "step").iter_rows(), lags, strict=True):
+        t, y, p = rows.filter(pl.col("step") < step, student=student).select("step", "correct", "p").to_numpy().T
+        if step < 2:
+            assert found == 0
+            continue
+        slope = t @ (p * (1 - p))
+        noise = t**2 @ (p * (1 - p)) / slope**2
+        assert found == pytest.approx(t @ (y - p) / slope * 0.15 / (0.15 + noise), abs=1e-5)
+    _, up, down = rising_and_falling(model, world)
+    reach = [logit(row["high"]) + logit(row["low"]) - 2 * logit(row["mastery"]) for row in (up, down)]
+    assert reach[0] > 0.3 > -0.3 > reach[1]
+
+
+def test_a_subject_goes_stale_with_the_answers_given_elsewhere(model, world):
+    history = pl.concat([world.history("a", [1] * 5), world.history("a", [1] * 20, subject=1, day=1)])
+    cohort = model.gradebook.cohort(["a"], history)
+    codes = [cohort.catalog.ids["subject"].index_of(name) for name in ("s0", "s1", "s2", "number", "s0")]
+    moments = pl.DataFrame({"student": cohort.students[0], "subject": codes, "step": [25, 25, 25, 25, 0]})
+    np.testing.assert_allclose(cohort.model._staleness(cohort.answers, moments), [1 - np.exp(-1), 0, 1, 0, 1])
 
 
 def test_a_project_with_no_model_gives_mastery(cli, log, tmp_path):
@@ -170,12 +199,23 @@ def test_recommendations_favour_the_weak_subject_without_repeats(model, world):
     np.testing.assert_allclose(picks["p_correct"], predicted["p_correct"], atol=1e-6)
 
 
+@pytest.mark.parametrize("count", [1, 7, 40])
+def test_the_shortlist_is_that_of_a_full_sort(count):
+    from pipeline.serving.recommending import _highest
+
+    score = np.random.default_rng(0).choice([-np.inf, 0.1, 0.2, 0.3], (9, 12))
+    ranked = [(row, at) for row in range(9) for at in np.argsort(-score[row], kind="stable")[:count]]
+    assert list(zip(*_highest(score, count), strict=True)) == [cell for cell in ranked if np.isfinite(score[cell])]
+
+
 def test_the_chance_of_success_can_be_set(model):
     hard, easy = (model.recommend(None, 3, chance=chance)["p_correct"].median() for chance in (0.4, 0.8))
     assert hard == pytest.approx(0.4, abs=0.08)
     assert easy == pytest.approx(0.8, abs=0.12)
     with pytest.raises(UserError, match="between 0 and 1"):
         model.recommend(["s1"], chance=70)
+    with pytest.raises(UserError, match="whole number"):
+        model.recommend(["s1"], 2.5)
 
 
 def test_a_student_can_run_out_of_questions(cli, trained, tmp_path):
