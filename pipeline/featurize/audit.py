@@ -1,6 +1,6 @@
 """The leak audit: change what a feature must not depend on, compute it again, and compare."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,7 +48,8 @@ class Audit:
         before, train = self._columns(self.log), self.blocks.train
         problem = "changes from one run to the next on the same data. Seed any randomness."
         yield from _changed(before, self._columns(self.log), problem)
-        yield from self._altering(self._probes, self._probes, before, "changes when the row's own result changes.")
+        for probes in (self._probes, *[self._ends] * self.blocks.forecast):
+            yield from self._altering(probes, probes, before, "changes when the row's own result changes.")
         yield from self._altering(~train, train, before, "changes on train rows when tune or holdout labels change.")
         if self.blocks.forecast:
             yield from self._future(before)
@@ -68,16 +69,27 @@ class Audit:
         return fit_states(self.stages, self.log.filter(self.blocks.train), self.common, {})
 
     @cached_property
+    def _first_block(self) -> Array:
+        return np.asarray(self.blocks.block == self.blocks.block[self.blocks.train].min())
+
+    @cached_property
     def _probes(self) -> Array:
         """Rows that share a pass, and so may not see one another. Under forecast there is one for each student."""
-        first_block = self.blocks.block == self.blocks.block[self.blocks.train].min()
         if not self.blocks.forecast:
-            return np.asarray(first_block)
-        rows = np.flatnonzero(first_block)
-        _, starts, counts = np.unique(self.log["student"].to_numpy()[rows], return_index=True, return_counts=True)
+            return self._first_block
         # Each falls at the next place in the cycle of planted ties.
-        place = (counts // (2 * _CYCLE) * _CYCLE + np.arange(len(counts)) % _CYCLE) % counts
-        return np.isin(np.arange(len(self.log)), rows[starts + place])
+        return self._one_each(lambda turn, counts: counts // (2 * _CYCLE) * _CYCLE + turn % _CYCLE)
+
+    @property
+    def _ends(self) -> Array:
+        """First and last answers in turn. A feature that has no history to use there may fall back on the row."""
+        return self._one_each(lambda turn, counts: -(turn % 2))
+
+    def _one_each(self, place: Callable[[Array, Array], Array]) -> Array:
+        """A row of each student in the first block, placed by the student's turn and their number of rows."""
+        rows = np.flatnonzero(self._first_block)
+        _, starts, counts = np.unique(self.log["student"].to_numpy()[rows], return_index=True, return_counts=True)
+        return np.isin(np.arange(len(self.log)), rows[starts + place(np.arange(len(counts)), counts) % counts])
 
     def _altering(self, altered: Array, watched: Array, before: pl.DataFrame, problem: str) -> Iterator[Finding]:
         """What changes on the `watched` rows when all that is unknown of the `altered` ones is different."""
@@ -163,9 +175,16 @@ def _changed(
         return column if rows is None else column[rows]
 
     for name in before.columns:
-        old = values(before, name, was)
-        if name not in after or not np.allclose(old, values(after, name, now), rtol=1e-4, atol=1e-5, equal_nan=True):
+        if name not in after or _differ(values(before, name, was), values(after, name, now), before[name]):
             yield Finding(name, problem)
+
+
+def _differ(old: Array, new: Array, column: pl.Series) -> bool:
+    """By more than rounding. Trees ignore scale and origin, so a change is also judged against the column's range."""
+    every = column.cast(pl.Float64).to_numpy()
+    span = np.ptp(finite) if len(finite := every[np.isfinite(every)]) else 0
+    tolerances = ((1e-4, 1e-5), (2e-6, 1e-3 * span + 1e-12))
+    return not all(np.allclose(old, new, relative, absolute, equal_nan=True) for relative, absolute in tolerances)
 
 
 def audit(crossfit: Crossfit) -> None:

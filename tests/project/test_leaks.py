@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import pipeline
+from pipeline.errors import UserError
 
 PLANTED = {
     "own result changes": ("forecast", "def transform(rows):\n    return rows.select('row', leak='correct')"),
@@ -178,3 +179,20 @@ def test_a_rows_own_signal_is_hidden_or_fails_the_audit(with_hints, column):
 @pytest.mark.parametrize("stage", ["target_encoding: {keys: [question+hints]}", "attributes: {ranks: [hints]}"])
 def test_a_signal_is_no_key(with_hints, protocol, stage):
     assert "'hints' is an outcome" in with_hints(f"  {stage}\n", protocol).error()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "own * 1e-6",
+        "own + 100_000",
+        "pl.when(pl.col('step') == 0).then(own)",
+        "pl.when(pl.col('step') == pl.col('step').max().over('student')).then(own)",
+    ],
+)
+def test_the_audit_finds_a_leak_at_any_scale_and_at_either_end_of_a_history(tmp_path, log_of, column):
+    body = f"own = pl.col('correct')\ndef transform(rows):\n    return rows.select('row', leak={column})"
+    (tmp_path / "features").mkdir()
+    (tmp_path / "features/a_leak.py").write_text(f"import polars as pl\n{body}\n")
+    with pytest.raises(UserError, match="own result changes"):
+        pipeline.fit(log_of(), preset="fast", features=tmp_path / "features")
