@@ -77,7 +77,7 @@ def read_whole(folder: Path, read: Callable[[Path], T]) -> T:
 @contextmanager
 def writing_whole(target: Path) -> Iterator[Path]:
     """Yield an empty folder to fill. If the block ends without an error, it is sealed and takes `target`'s place."""
-    target = target.resolve()
+    target = target.expanduser().resolve()
     if target.exists() and not (target.is_dir() and (_is_model(target) or not any(target.iterdir()))):
         raise UserError(f"{target} exists and is not a saved model, so it is left alone. Give a new or empty folder.")
     with drafting(target) as draft:

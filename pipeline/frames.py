@@ -1,9 +1,13 @@
 """The whole method on a log in memory: the same functions that the stages call, in order, with no cache."""
 
-from collections.abc import Callable
+import shutil
+import weakref
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -83,8 +87,7 @@ def _features(
 
     for planned in feature_stages(project):
         file = kind_of(planned, project).file
-        stage = FeatureStage.load(planned.name, settings_of(planned), file.path, files_of(planned, project))
-        stages.append(stage)
+        stages.append(stage := _detached(planned, file.path, files_of(planned, project)))
         chain = with_upstream([stage.name], stages)
         crossfit = Crossfit(chain, log.answers, blocks, common, lambda *key: kept.get(key), keeper(stage.name))
         if not file.builtin:
@@ -92,6 +95,17 @@ def _features(
         crossfit.calibrate()
         tables[stage.name] = crossfit.columns().lazy()
     return stages, tables, {each.name: kept[each.name, ON_TRAIN] for each in stages if label_free(each, stages)}
+
+
+def _detached(planned: Stage[Any], path: Path, files: Mapping[str, Path]) -> FeatureStage:
+    """The stage, with its own copies of the data files. The user may edit theirs before the model is used or saved."""
+    if not files:
+        return FeatureStage.load(planned.name, settings_of(planned), path, {})
+    folder = mkdtemp()
+    copies = {name: Path(shutil.copy(file, mkdtemp(dir=folder))) for name, file in files.items()}
+    stage = FeatureStage.load(planned.name, settings_of(planned), path, copies)
+    weakref.finalize(stage.family, shutil.rmtree, folder, ignore_errors=True)
+    return stage
 
 
 @dataclass(frozen=True)

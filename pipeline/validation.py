@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from pipeline.compiled import Array
 from pipeline.config.project import Project
+from pipeline.data.identities import Identities
 from pipeline.data.log import Log
 from pipeline.data.ordering import arrange
 from pipeline.data.rows import RowReader
@@ -48,11 +49,11 @@ def cross_validate_log(
 ) -> CrossValidation:
     """`folds` is a number, or a key of the log, which no feature is then given. Predictions are in the log's order."""
     settings: SplitSettings = project.stages["split"].params
-    whole = split_log(log, settings, project.protocol, np.zeros(len(log.answers), bool))
-    unit, notes = whole.frame["unit"].to_numpy(), whole.notes
+    ids = Identities(log)
+    unit, notes = ids.unit, ids.notes()
     if isinstance(folds, str):
         fold, labels = _given(log, folds, project.protocol), log.catalog.ids[folds].gather(log.answers[folds])
-        log, notes = Log(log.answers.drop(folds), log.catalog), _parted_copies(log, unit, fold, notes)
+        log, notes = Log(log.answers.drop(folds), log.catalog), _parted_copies(ids, fold) or notes
     else:
         labels = pl.Series(fold := deal_folds(log, settings, project.protocol, _counted(folds)))
     logits = {name: np.empty(len(fold)) for name in ("chalkboost", "rasch", "question_mean")}
@@ -66,9 +67,9 @@ def cross_validate_log(
         logits["chalkboost"][rows] = logit(model.probabilities(log.answers[rows].drop("step"), [], log.catalog)[:, 0])
         for name, values in predict_baselines(log, others, rows, project.protocol).logits.items():
             logits[name][rows] = values
-    ids = {name: log.catalog.ids[name].gather(log.answers[name]) for name in ("student", "question")}
+    named = {name: log.catalog.ids[name].gather(log.answers[name]) for name in ("student", "question")}
     predictions = pl.DataFrame(
-        {**ids, "correct": log.answers["correct"], "fold": labels, "p_correct": expit(logits["chalkboost"])}
+        {**named, "correct": log.answers["correct"], "fold": labels, "p_correct": expit(logits["chalkboost"])}
     )
     return CrossValidation(_scores(log.answers["correct"].to_numpy(), logits, unit, parts), predictions, notes)
 
@@ -92,13 +93,11 @@ def _given(log: Log, column: str, protocol: str) -> Array:
     return fold.to_numpy()
 
 
-def _parted_copies(log: Log, unit: Array, fold: Array, notes: list[str]) -> list[str]:
-    """The user's folds are kept as they are, so say where they part students who are copies of one another."""
-    copies = pl.DataFrame({"student": log.answers["student"], "unit": unit, "fold": fold}).unique().group_by("unit")
-    parted = (
-        copies.agg(pl.n_unique("student", "fold")).filter(pl.col("student") > 1, pl.col("fold") > 1)["student"].sum()
-    )
-    return [f"These folds part {parted:,} students from their copies, which flatters the scores."] if parted else notes
+def _parted_copies(ids: Identities, fold: Array) -> list[str]:
+    """The user's folds are kept as they are, so say where they part an answer from its copy or its pasted twin."""
+    rows = pl.DataFrame({"same": ids.of("row")[1], "fold": fold}).filter(ids.doubled)
+    parted = rows.filter(pl.n_unique("fold").over("same") > 1).height
+    return [f"These folds part {parted:,} answers from their copies, which flatters the scores."] * bool(parted)
 
 
 def _scores(y: Array, logits: dict[str, Array], unit: Array, folds: list[Array]) -> pl.DataFrame:

@@ -29,7 +29,8 @@ class Workspace:
     """A config file, and the folders beside it that its runs write to."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path) / "stages.yaml" if Path(path).is_dir() else Path(path)
+        path = Path(path).expanduser()
+        self.path = path / "stages.yaml" if path.is_dir() else path
         self.root = self.path.resolve().parent
         self.outputs = self.root / "outputs"
         self.store = Store(self.outputs / "cache")
@@ -47,7 +48,7 @@ class Workspace:
 
 def model_folder(path: str | Path, version: int | None = None) -> Path:
     """`path` if it is a model folder, or else the model that the project there serves, or has kept as `version`."""
-    path = Path(path)
+    path = Path(path).expanduser()
     # A model folder may be in the middle of being replaced, so it is known by what it lacks.
     if path.is_file() or path.suffix in (".yaml", ".yml") or (path / "stages.yaml").exists():
         outputs = Workspace(path).outputs

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pipeline
-from pipeline.errors import UserError
+from pipeline.errors import DataWarning, UserError
 
 FAST = {"preset": "fast", "overrides": ["split.blocks=3"]}
 
@@ -108,3 +108,51 @@ def test_a_labelled_test_file_gets_intervals_with_new_questions_apart(project, l
     )
     assert scores["all"]["auc"]["low"] < scores["all"]["auc"]["value"] < scores["all"]["auc"]["high"]
     assert f"{scores['seen']['log_loss']['high']:.4f}" in (made.outputs / "report.html").read_text()
+
+
+def test_overrides_reach_the_reading_and_nothing_given_is_ignored(log_of):
+    log = log_of().with_columns(gender=pl.col("user_id").str.len_chars() % 2, age=pl.col("item_id") / 2)
+    columns, changes = {"student": "user_id"}, ["demographics=false", "data.columns.time=null", "split.blocks=2"]
+    with pytest.warns(DataWarning, match="`test` is not used"):
+        model = pipeline.fit(log, preset="fast", columns=columns, overrides=changes, features=["age"], test=log)
+    assert {"gender", "time", "age"} & set(model.trained.answers.columns) == {"age"}
+    assert columns == {"student": "user_id"}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"protocol": "forcast"}, "'completion' or 'forecast'"),
+        ({"threads": -1}, "'threads'"),
+        ({"overrides": "split.enabled=false"}, "needs the split"),
+        ({"folds": 2.5}, "whole number"),
+        ({"folds": np.zeros(3)}, "name of a column"),
+    ],
+)
+def test_a_wrong_argument_is_named(log_of, given, message):
+    with pytest.raises(UserError, match=message):
+        pipeline.cross_validate(log_of(), preset="fast", **given)
+
+
+def test_a_fitted_model_keeps_the_files_that_it_was_trained_on(log_of, tmp_path, monkeypatch):
+    (tmp_path / "features").mkdir()
+    (tmp_path / "number.txt").write_text("1")
+    (tmp_path / "features/mine.py").write_text(
+        "FILES = ['../number.txt']\nLABELS = False\ndef transform(rows, files):\n"
+        "    return rows.select('row', mine=int(files['../number.txt'].read_text()))"
+    )
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    model = pipeline.fit(log_of(), features="~/features", **FAST)
+    (tmp_path / "number.txt").write_text("2")
+    model.save("~/model")
+    assert [path.read_text() for path in (tmp_path / "model").rglob("number.txt")] == ["1"]
+    assert pipeline.load("~/model").answers == model.answers
+
+
+def test_folds_that_part_a_pasted_row_from_its_twin_are_pointed_out(log_of):
+    log = log_of(30).drop("timestamp")
+    twice = pl.concat([log.with_columns(part=0), log.with_columns(part=1)])
+    twice = twice.with_columns(position=pl.int_range(pl.len()))
+    with pytest.warns(DataWarning, match="part 1,500 answers from their copies"):
+        pipeline.cross_validate(twice, folds="part", protocol="completion", **FAST)
