@@ -17,6 +17,8 @@ from pipeline.errors import UserError
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # These pools are sized once and for all, so they are left alone in a process that belongs to another program.
 _LASTING_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")
+# An idle thread spins for milliseconds by default. On a busy machine that starves the very thread that it waits for.
+_BRIEF_SPINS = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "1", "OPENBLAS_THREAD_TIMEOUT": "16"}
 # Each learner holds its own copy of the features.
 _MOST_SIDE_BY_SIDE = 4
 T = TypeVar("T")
@@ -43,7 +45,9 @@ def own_process() -> None:
     once more at exit, would take a quarter of a small run.
     """
     _process.owned = True
-    gc.set_threshold(200_000)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.update({name: os.environ.get(name, value) for name, value in _BRIEF_SPINS.items()})
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
 
 

@@ -49,6 +49,17 @@ def test_a_forked_child_is_told_what_to_do_only_if_its_parent_began():
     assert output.startswith("None\nThis process was forked")
 
 
+def test_a_commands_idle_threads_sleep_soon_unless_the_user_has_chosen():
+    code = """
+        import os
+        from pipeline.engine.resources import own_process
+        os.environ.pop("GOMP_SPINCOUNT", None), os.environ.pop("OMP_WAIT_POLICY", None)
+        os.environ["KMP_BLOCKTIME"] = "7"
+        own_process()
+        print(os.environ["GOMP_SPINCOUNT"], os.environ["KMP_BLOCKTIME"])"""
+    assert python(code) == "3000 7\n"
+
+
 def test_a_kernel_runs_where_nothing_can_be_written(tmp_path):
     (tmp_path / "sums.py").write_text("from pipeline.compiled import kernel\n@kernel\ndef two():\n    return 2\n")
     (blocked := tmp_path / "__pycache__").touch()  # No user can make a folder below a file.
