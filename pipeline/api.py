@@ -119,7 +119,8 @@ def _prepared(
         unused = [] if data.pop("test", None) is None else ["`test` is not used. Give it to the model's `evaluate`."]
         built, found = read_answers(answers, **top, **data)
         if fold_column:
-            built, found = read_answers(answers, **top, **data | with_key(found.settings, fold_column))
+            data |= with_key(found.settings, fold_column)
+            built, found = read_answers(answers, **top, **data)
         survey, config = survey_of(found), (folder or Path(presets.__file__)).with_name(f"the {preset} preset")
         keys = {key: scope for key, scope in survey.keys.items() if key != fold_column}
         text = presets.for_survey(preset, replace(survey, keys=keys, columns=survey.columns - {fold_column}))

@@ -35,7 +35,7 @@ from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
 from pipeline.training.learners import libraries_of
 from pipeline.training.model import TrainedModel, columns_read
-from pipeline.training.stacking import Stack
+from pipeline.training.stacking import Stack, each_model
 from pipeline.training.tiers import Trained, fit_fold, join_folds, rank_features, top_features
 
 
@@ -55,10 +55,8 @@ def train_model(project: Project, log: Log, reader: RowReader, split: pl.DataFra
     if len(held := np.flatnonzero(blocks.sampled & (blocks.role == HOLDOUT))):
         baselines = predict_baselines(log, blocks.train, held, project.protocol)
         evaluation = evaluate(log, tiers, baselines, describe_split(settings, project.protocol)).abridged()
-    states, columns = (
-        fit_states(stages, blocks.for_the_model(log.answers), common, fixed),
-        columns_read(ensembles, dataset),
-    )
+    states = fit_states(stages, blocks.for_the_model(log.answers), common, fixed)
+    columns = columns_read(ensembles, dataset)
     about = (project.protocol, resolved_config(project), common.train_rows)
     return TrainedModel(*about, log.answers, reader, stages, states, ensembles, columns, evaluation)
 
@@ -67,9 +65,7 @@ def _check(project: Project, log: Log) -> None:
     if STACK not in project.stages:
         raise UserError("This config trains no model: it has no stage of kind `stack`.")
     check_stack(project.stages[STACK], project)
-    catalog = log.catalog
-    text = catalog.question_text is not None or catalog.question_vectors is not None
-    layout = Layout(frozenset(log.answers.columns), catalog.calendar, project.protocol, catalog.signals, text)
+    layout = Layout.of(log, project.protocol)
     for stage in feature_stages(project):
         check_stage(stage, project, layout)
     for stage in (*project.of_kind("select"), *metas_of(project)):
@@ -121,10 +117,7 @@ class _Trainer:
             stage.name: self._rank(stage) for stage in project.of_kind("select") if target in stage.params.targets
         }
         folds = {stage.name: self._fit(stage, rankers) for stage in metas_of(project)}
-        members = {
-            stage: {name: join_folds(dataset, target, [fold.logits for fold in each]) for name, each in models.items()}
-            for stage, models in folds.items()
-        }
+        members = each_model(folds, lambda each: join_folds(dataset, target, [fold.logits for fold in each]))
         regressors = {
             name: Stack(dataset, target, members, {}).fit_regressor(self._learner(model))
             for name, model in project.stages[STACK].params.models.items()
@@ -136,10 +129,7 @@ class _Trainer:
             for stage, models in rankers.items()
             for name, each in models.items()
         }
-        fitted = {
-            stage: {name: [fold.fitted for fold in each] for name, each in models.items()}
-            for stage, models in folds.items()
-        }
+        fitted = each_model(folds, lambda each: [fold.fitted for fold in each])
         served = Ensemble.serving(choice, fitted, {name: each.fitted for name, each in regressors.items()})
         return Tiers(ranked, stack, choice), served
 

@@ -32,8 +32,11 @@ class Record:
     def _saved(self) -> dict[str, Any]:
         saved = recall(self.folder / _RECORD)
         if saved.get("version") != VERSION:
-            raise UserError(f"{self.folder} is damaged, or was written by another version of chalkboost.")
+            raise self.damaged()
         return saved
+
+    def damaged(self) -> UserError:
+        return UserError(f"{self.folder} is damaged, or was written by another version of chalkboost.")
 
     @property
     def finished(self) -> datetime:

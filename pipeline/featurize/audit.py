@@ -89,7 +89,8 @@ class Audit:
         """A row of each student in the first block, placed by the student's turn and their number of rows."""
         rows = np.flatnonzero(self._first_block)
         _, starts, counts = np.unique(self.log["student"].to_numpy()[rows], return_index=True, return_counts=True)
-        return np.isin(np.arange(len(self.log)), rows[starts + place(np.arange(len(counts)), counts) % counts])
+        chosen: Array = starts + place(np.arange(len(counts)), counts) % counts
+        return np.isin(np.arange(len(self.log)), rows[chosen])
 
     def _altering(self, altered: Array, watched: Array, before: pl.DataFrame, problem: str) -> Iterator[Finding]:
         """What changes on the `watched` rows when all that is unknown of the `altered` ones is different."""

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, cast
 
 from pipeline.config.params import Settings, as_list
 from pipeline.data.availability import Availability
+from pipeline.data.log import Log
 from pipeline.errors import UserError, nearest
 from pipeline.featurize.loading import blaming, import_file, mentioned_files
 
@@ -40,6 +41,12 @@ class Layout:
     protocol: str
     signals: tuple[str, ...] = ()
     text: bool = False
+
+    @classmethod
+    def of(cls, log: Log, protocol: str) -> "Layout":
+        catalog = log.catalog
+        text = catalog.question_text is not None or catalog.question_vectors is not None
+        return cls(frozenset(log.answers.columns), catalog.calendar, protocol, catalog.signals, text)
 
     @property
     def availability(self) -> Availability:

@@ -33,27 +33,24 @@ class Scored:
     def metrics(self) -> dict[str, Any]:
         metrics = recall(self._file(METRICS))
         if metrics.get("version") != VERSION:
-            raise self._damaged()
+            raise self.record.damaged()
         return metrics
 
     @property
     def data(self) -> str:
         """The digest of the log."""
-        return str(self.record.parts[_TASK]["inputs"]["data"])
+        return str(self.record.parts["split"]["inputs"]["data"])
 
     def rows(self) -> pl.DataFrame:
         try:
             return pl.read_parquet(self._file(HOLDOUT_ROWS), glob=False)
         except pl.exceptions.PolarsError:
-            raise self._damaged() from None
+            raise self.record.damaged() from None
 
     def _file(self, name: str) -> Path:
         if path := self.record.file(_TASK, name):
             return path
-        raise self._damaged()
-
-    def _damaged(self) -> UserError:
-        return UserError(f"{self.record.folder} is damaged, or was written by another version of chalkboost.")
+        raise self.record.damaged()
 
 
 @dataclass(frozen=True)

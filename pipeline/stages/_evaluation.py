@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from pipeline.config.project import Project
-from pipeline.data.log import load_log, write_frame
+from pipeline.data.log import load_log
 from pipeline.data.split import HOLDOUT
 from pipeline.engine.task import Context, Task
 from pipeline.files import read_json, write_json
@@ -46,7 +46,7 @@ def plan(project: Project) -> list[Task]:
     )
     about = describe_split(project.stages["split"].params, project.protocol)
     tested = output_of("predictions") if data.test_source(project) else None
-    joined = write_metrics.task("metrics", output_of("data"), output_of(ON_HOLDOUT), tested)
+    joined = write_metrics.task("metrics", output_of(ON_HOLDOUT), tested)
     return [
         fit_baselines.task("baselines", split_log(project)),
         score_holdout.task(ON_HOLDOUT, stack, sources, about),
@@ -71,19 +71,17 @@ def score_holdout(context: Context, stack: StackInput, sources: _Sources, about:
         targets[target] = Tiers(rankers, each, choices[target])
     baselines = Baselines(dict(load_logits(sources["baselines"])), np.load(sources["baselines"] / "options.npy"))
     found = evaluate(load_log(sources["data"], ["step"]), targets, baselines, about)
-    write_json(context.out / METRICS, metrics := found.metrics)
-    write_frame(found.rows, context.out / HOLDOUT_ROWS)
+    found.save(context.out)
     table = [
         {"task": target, "model": name, "log loss": row["log_loss"], "AUC": row.get("auc"), "accuracy": row["accuracy"]}
-        for target, served in metrics[CHOSEN].items()
-        for name, row in {**metrics["models"][target], f"served: {served['model']}, calibrated": served}.items()
+        for target, served in found.metrics[CHOSEN].items()
+        for name, row in {**found.metrics["models"][target], f"served: {served['model']}, calibrated": served}.items()
     ]
     context.summarise(f"Holdout: {len(found.rows):,} rows, {about['protocol']} protocol", table)
 
 
 @TaskFunction
-def write_metrics(context: Context, data: Path, holdout: Path, predictions: Path | None) -> None:
-    """`data` is not read. As an input it is in the run's record, which tells `compare` whether the log changed."""
+def write_metrics(context: Context, holdout: Path, predictions: Path | None) -> None:
     tested = read_json(predictions / TEST_SCORES) if predictions else {}
     write_json(context.out / METRICS, read_json(holdout / METRICS) | ({"test": tested} if tested else {}))
     shutil.copyfile(holdout / HOLDOUT_ROWS, context.out / HOLDOUT_ROWS)

@@ -86,13 +86,8 @@ def _refit_task(stage: Stage[Any], project: Project) -> str | None:
 
 
 def layout_of(project: Project) -> Layout:
-    return Layout(
-        data.columns(project),
-        data.has_calendar(project),
-        project.protocol,
-        data.signals(project),
-        data.has_text(project),
-    )
+    known = data.column_map(project)
+    return Layout(frozenset(known.columns), known.calendar, project.protocol, known.signals, known.text)
 
 
 def split_log(project: Project) -> SplitLog:

@@ -4,13 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-import polars as pl
-
 from pipeline.config.project import Project
 from pipeline.data.log import load_log
 from pipeline.data.rows import RowReader
 from pipeline.engine.task import Context, Task
-from pipeline.files import read_json
 from pipeline.folders import seal
 from pipeline.stages import meta
 from pipeline.stages._dataset import DatasetInput, load_fitted, open_dataset
@@ -19,12 +16,13 @@ from pipeline.stages._family import feature_stages, split_log, stage_inputs, wit
 from pipeline.stages._features import SplitLog, StageInput, final_state, load_blocks, load_stages
 from pipeline.stages._stack import load_choices, stack_input
 from pipeline.stages._tasks import TaskFunction, output_of
-from pipeline.stages._tiers import metas_of, resolved_config
+from pipeline.stages._tiers import resolved_config
 from pipeline.training.ensemble import Ensemble
-from pipeline.training.evaluation import HOLDOUT_ROWS, METRICS, Evaluation
+from pipeline.training.evaluation import Evaluation
 from pipeline.training.examples import Target
 from pipeline.training.model import TrainedModel, columns_read
 from pipeline.training.saving import save_model
+from pipeline.training.stacking import each_model
 
 MODEL = "model"
 
@@ -39,16 +37,12 @@ class _Learners(TypedDict):
 
 def plan(project: Project) -> list[Task]:
     stack, stages = stack_input(project), feature_stages(project)
-    folds = {
-        target: {stage.name: meta.folds_of(stage, target, project) for stage in metas_of(project)}
-        for target in stack["regressors"]
-    }
     task = assemble.task(
         MODEL,
         split_log(project),
         stage_inputs(stages, project, computed=stages, refitted=stages),
         stack["dataset"],
-        _Learners(folds=folds, regressors=stack["regressors"], choices=output_of("stack")),
+        _Learners(folds=meta.stacked_folds(project), regressors=stack["regressors"], choices=output_of("stack")),
         output_of(ON_HOLDOUT),
         resolved_config(project),
     )
@@ -67,10 +61,7 @@ def assemble(
 ) -> None:
     ensembles, blocks = {}, load_blocks(log)
     for target, choice in load_choices(learners["choices"]).items():
-        members = {
-            stage: {name: list(map(load_fitted, folds)) for name, folds in models.items()}
-            for stage, models in learners["folds"][target].items()
-        }
+        members = each_model(learners["folds"][target], lambda folds: list(map(load_fitted, folds)))
         regressors = {name: load_fitted(folder) for name, folder in learners["regressors"][target].items()}
         ensembles[target] = Ensemble.serving(choice, members, regressors)
     model = TrainedModel(
@@ -83,7 +74,7 @@ def assemble(
         {stage["name"]: final_state(stage) for stage in stages},
         ensembles,
         columns_read(ensembles, open_dataset(dataset)),
-        Evaluation(read_json(holdout / METRICS), pl.read_parquet(holdout / HOLDOUT_ROWS, glob=False)).abridged(),
+        Evaluation.load(holdout).abridged(),
     )
     save_model(model, context.out / MODEL)
     seal(context.out / MODEL)

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-import polars as pl
-
 from pipeline.config.project import Project
 from pipeline.data.log import load_log
 from pipeline.data.split import load_split
@@ -17,7 +15,7 @@ from pipeline.stages._dataset import DatasetInput, dataset_input, load_fitted, o
 from pipeline.stages._stack import load_choices
 from pipeline.stages._tasks import TaskFunction, output_of
 from pipeline.stages._tiers import metas_of
-from pipeline.training.evaluation import HOLDOUT_ROWS, METRICS, Evaluation
+from pipeline.training.evaluation import Evaluation
 from pipeline.training.examples import Target
 
 REPORT = "report.html"
@@ -32,10 +30,9 @@ class _Results(TypedDict):
 
 
 def plan(project: Project) -> list[Task]:
-    metas = metas_of(project)
     fits = {
-        target: [fold for stage in metas for folds in meta.folds_of(stage, target, project).values() for fold in folds]
-        for target in metas[0].params.offsets
+        target: [fold for models in stages.values() for folds in models.values() for fold in folds]
+        for target, stages in meta.stacked_folds(project).items()
     }
     results = _Results(
         data=output_of("data"),
@@ -48,7 +45,7 @@ def plan(project: Project) -> list[Task]:
         "simulated": _simulated(project),
         "demographics": project.demographics,
         "folds": project.stages["split"].params.folds,
-        "offsets": metas[0].params.offsets,
+        "offsets": metas_of(project)[0].params.offsets,
     }
     return [
         replace(write.task("report", dataset_input(project), results, about), publish={REPORT: REPORT}, after=["model"])
@@ -74,10 +71,7 @@ def write(context: Context, dataset: DatasetInput, results: _Results, about: dic
         seconds[task.partition("/")[0]] += spent
     write_report(
         context.out / REPORT,
-        Evaluation(
-            read_json(results["metrics"] / METRICS),
-            pl.read_parquet(results["metrics"] / HOLDOUT_ROWS, glob=False).rechunk(),
-        ),
+        Evaluation.load(results["metrics"]),
         load_choices(results["stack"]),
         load_log(results["data"], LOG_COLUMNS),
         load_split(results["split"])["role"].to_numpy(),

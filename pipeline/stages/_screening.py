@@ -66,7 +66,7 @@ def screen(
     """Leave how many keys were screened, and those found that are not `encoded` already."""
     log, opened = load_log(data), open_dataset(dataset)
     positions, logits = load_current(current, opened)
-    rows, layout = opened.rows[positions], Layout(frozenset(), log.catalog.calendar, protocol, log.catalog.signals)
+    rows, layout = opened.rows[positions], Layout.of(log, protocol)
     own = log.answers.drop(ANSWER_KEY, "answer_id", "step", "order", *layout.availability.unknown, strict=False)
     made = opened.features(set(derived) - set(log.catalog.keys), positions)
     columns = {each.name: each for each in (*own[rows["at"]], *made)}.values()

@@ -68,21 +68,6 @@ def columns(project: Project) -> frozenset[str]:
     return frozenset(_survey(project).layout.columns)
 
 
-def has_calendar(project: Project) -> bool:
-    """Whether the log will have times, and they are dates rather than elapsed seconds."""
-    return _survey(project).layout.calendar
-
-
-def signals(project: Project) -> tuple[str, ...]:
-    """The log's columns that are known only after the answer, other than its result."""
-    return _survey(project).layout.signals
-
-
-def has_text(project: Project) -> bool:
-    """Whether the log's questions will have text or vectors."""
-    return _survey(project).layout.text
-
-
 def column_map(project: Project) -> ColumnMap:
     """Which columns the log will have, and which of them are declared `keys`, `features` and `signals`."""
     return _survey(project).layout

@@ -21,7 +21,7 @@ from pipeline.stages._dataset import (
     save_trained,
 )
 from pipeline.stages._tasks import TaskFunction, output_of
-from pipeline.stages._tiers import TierParams, check_tier, model_space, needed, training
+from pipeline.stages._tiers import TierParams, check_tier, metas_of, model_space, needed, training
 from pipeline.stages.select import SELECTED
 from pipeline.training.examples import Target
 from pipeline.training.fitting import Learner
@@ -39,6 +39,12 @@ def folds_of(stage: Stage[Params], target: Target, project: Project) -> dict[str
     """Each model's fitted folds."""
     folds = range(project.stages["split"].params.folds)
     return {name: [output_of(_task(stage, target, name, fold)) for fold in folds] for name in stage.params.models}
+
+
+def stacked_folds(project: Project) -> dict[Target, dict[str, dict[str, list[Path]]]]:
+    """The same for each target and each meta stage that is stacked."""
+    metas = metas_of(project)
+    return {each: {stage.name: folds_of(stage, each, project) for stage in metas} for each in metas[0].params.offsets}
 
 
 def _task(stage: Stage[Params], target: Target, model: str, fold: int) -> str:

@@ -41,11 +41,8 @@ class Params(Settings):
 
 def plan(stage: Stage[Params], project: Project) -> list[Task]:
     check_stack(stage, project)
-    stack, offsets, seed = (
-        stack_input(project),
-        metas_of(project)[0].params.offsets,
-        project.stages["split"].params.seed,
-    )
+    stack, offsets = stack_input(project), metas_of(project)[0].params.offsets
+    seed = project.stages["split"].params.seed
     regressors = [
         training(fit.task(regressor_task(target, name), {**stack, "regressors": {target: {}}}, model, seed), model)
         for target in offsets

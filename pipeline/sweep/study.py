@@ -126,10 +126,8 @@ class Trials:
         return None
 
     def _draws(self, trials: list[FrozenTrial]) -> Iterator[tuple[str, dict[str, Any]]]:
-        tried, groups = (
-            [trial.params for trial in trials if not _was_interrupted(trial)],
-            list(self.space.groups.items()),
-        )
+        tried = [trial.params for trial in trials if not _was_interrupted(trial)]
+        groups = list(self.space.groups.items())
         for group, first in self.space.first.items():
             yield from ((group, params) for params in first if params not in tried)
         turn = (len(trials) - 1) % len(groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import polars as pl
 from scipy.special import expit
 
 from pipeline.compiled import Array
-from pipeline.data.log import Log
+from pipeline.data.log import Log, write_frame
 from pipeline.data.split import SplitSettings
+from pipeline.files import read_json, write_json
 from pipeline.training.baselines import Baselines
 from pipeline.training.dataset import PARTS
 from pipeline.training.ensemble import Choice
@@ -32,7 +34,8 @@ class Tiers:
 
     def holdout_logits(self) -> tuple[dict[str, Array], dict[str, str]]:
         """Each model's logits, ending with what is served, and each one's tier."""
-        (meta, _), (logits, _) = self.stack.meta_features("holdout"), self.stack.candidates("holdout")
+        meta, _ = self.stack.meta_features("holdout")
+        logits = meta.candidates(self.stack.regressed("holdout"))
         tiers = {"stack": logits, "latent": meta.latents, "select": self.rankers, "meta": meta.models}
         served = {CHOSEN: self.choice.calibrated(logits[self.choice.name])}
         tier_of = {name: tier for tier, names in tiers.items() for name in names}
@@ -45,6 +48,14 @@ class Evaluation:
 
     metrics: dict[str, Any]
     rows: pl.DataFrame
+
+    @classmethod
+    def load(cls, folder: Path) -> "Evaluation":
+        return cls(read_json(folder / METRICS), pl.read_parquet(folder / HOLDOUT_ROWS, glob=False).rechunk())
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / METRICS, self.metrics)
+        write_frame(self.rows, folder / HOLDOUT_ROWS)
 
     def abridged(self) -> "Evaluation":
         """What a model keeps: the figures, and the served logits of the first students' rows."""

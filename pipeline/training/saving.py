@@ -13,16 +13,17 @@ from typing import Any
 import polars as pl
 
 from pipeline import features
-from pipeline.data.log import ANSWERS, save_log, write_frame
+from pipeline.data.log import ANSWERS, save_log
 from pipeline.data.rows import RowReader
 from pipeline.errors import UserError
 from pipeline.featurize.stage import FeatureStage
 from pipeline.featurize.state import load_state, save_state
 from pipeline.files import read_json, write_json
 from pipeline.training.ensemble import Choice, Ensemble
-from pipeline.training.evaluation import HOLDOUT_ROWS, METRICS, Evaluation
+from pipeline.training.evaluation import METRICS, Evaluation
 from pipeline.training.fitting import Fitted, write_files
 from pipeline.training.model import TrainedModel
+from pipeline.training.stacking import each_model
 
 FORMAT = 2
 MANIFEST = "model.json"
@@ -36,8 +37,7 @@ def save_model(model: TrainedModel, folder: Path) -> None:
     for stage in model.stages:
         save_state(model.states[stage.name], folder / "states" / stage.name)
     if model.evaluation:
-        write_json(folder / METRICS, model.evaluation.metrics)
-        write_frame(model.evaluation.rows, folder / HOLDOUT_ROWS)
+        model.evaluation.save(folder)
     manifest = {
         "format": FORMAT,
         "chalkboost": version("chalkboost"),
@@ -100,9 +100,6 @@ def _load(folder: Path, manifest: dict[str, Any], threads: int) -> TrainedModel:
         made_by = f", from chalkboost {manifest['chalkboost']}" if "chalkboost" in manifest else ""
         raise UserError(f"The model in {folder} has format {manifest['format']}{made_by}. Upgrade chalkboost.")
     stages = _load_stages(folder, manifest := _from_format_1(manifest) if manifest["format"] == 1 else manifest)
-    evaluation = None
-    if (folder / METRICS).exists():
-        evaluation = Evaluation(read_json(folder / METRICS), pl.read_parquet(folder / HOLDOUT_ROWS, glob=False))
     return TrainedModel(
         manifest["protocol"],
         manifest["config"],
@@ -113,7 +110,7 @@ def _load(folder: Path, manifest: dict[str, Any], threads: int) -> TrainedModel:
         {stage.name: load_state(folder / "states" / stage.name) for stage in stages},
         {target: _load_ensemble(spec, folder / "learners", threads) for target, spec in manifest["targets"].items()},
         manifest["columns"],
-        evaluation,
+        Evaluation.load(folder) if (folder / METRICS).exists() else None,
     )
 
 
@@ -138,10 +135,7 @@ def _load_stages(folder: Path, manifest: Mapping[str, Any]) -> list[FeatureStage
 
 
 def _load_ensemble(spec: Mapping[str, Any], folder: Path, threads: int) -> Ensemble:
-    members = {
-        stage: {name: [Fitted.load(folder / path, threads) for path in folds] for name, folds in models.items()}
-        for stage, models in spec["members"].items()
-    }
+    members = each_model(spec["members"], lambda folds: [Fitted.load(folder / path, threads) for path in folds])
     regressors = {name: Fitted.load(folder / path, threads) for name, path in spec["regressors"].items()}
     ensemble = Ensemble(Choice(**spec["choice"]), members, regressors)
     for fitted in (*ensemble.folds, *regressors.values()):

@@ -1,7 +1,9 @@
 """The third tier: regressors on the meta-features, and the choice of what to serve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from pipeline.training.learners.linear import newton
 from pipeline.training.metrics import log_loss, losses
 from pipeline.training.tiers import Logits, Trained
 
+T = TypeVar("T")
+R = TypeVar("R")
 # "Surely" is by this many standard errors. With fewer than enough examples, the learners' stopping on those same rows
 # flatters them, so they must surely beat the latent model. With fewer than the fewest, they never replace it.
 _MARGIN, _FEWEST_EXAMPLES, _ENOUGH_EXAMPLES = 1.64, 200, 2_000
@@ -22,6 +26,10 @@ _MARGIN, _FEWEST_EXAMPLES, _ENOUGH_EXAMPLES = 1.64, 200, 2_000
 _AS_GOOD = 2e-4
 # Calibration's slope and intercept have priors about "no change", with standard deviations of 0.05.
 _CALIBRATION_PENALTIES = np.array([400.0, 400.0])
+
+
+def each_model(members: Members[T], convert: Callable[[T], R]) -> dict[str, dict[str, R]]:
+    return {stage: {name: convert(each) for name, each in models.items()} for stage, models in members.items()}
 
 
 @dataclass(frozen=True)
@@ -40,13 +48,19 @@ class Stack:
     def meta_features(self, part: str) -> tuple[MetaFeatures, Examples]:
         dataset = self.dataset
         examples = dataset.examples(self.target, dataset.features(self.latents), dataset.positions(self.target, part))
-        members = {stage: {name: each[part] for name, each in models.items()} for stage, models in self.members.items()}
-        return MetaFeatures.of(members, self.latents, examples), examples
+        return MetaFeatures.of(each_model(self.members, lambda each: each[part]), self.latents, examples), examples
+
+    def regressed(self, part: str) -> dict[str, Array]:
+        return {name: logits[part] for name, logits in self.regressors.items()}
 
     def candidates(self, part: str) -> tuple[dict[str, Array], Examples]:
         """Every prediction that could be served, on tune or the holdout."""
         meta, examples = self.meta_features(part)
-        return meta.candidates({name: logits[part] for name, logits in self.regressors.items()}), examples
+        return meta.candidates(self.regressed(part)), examples
+
+    @cached_property
+    def _on_tune(self) -> tuple[dict[str, Array], Examples]:
+        return self.candidates("tune")
 
     def fit_regressor(self, learner: Learner) -> Trained:
         parts = {part: meta.examples(examples.y) for part in PARTS for meta, examples in [self.meta_features(part)]}
@@ -56,7 +70,7 @@ class Stack:
 
     def choose(self, offset: str | None) -> Choice:
         """Pick a prediction on the tune rows, which none of the candidates was fitted on, and calibrate it."""
-        logits, tune = self.candidates("tune")
+        logits, tune = self._on_tune
         latent = latent_name(self.dataset.offset(self.target, offset) or next(iter(self.latents), ""))
         parts = {model_name(STACK, name) for name in self.regressors}
         whole = {name: values for name, values in logits.items() if name not in parts}
@@ -67,7 +81,7 @@ class Stack:
 
     def tune_loss(self, choice: Choice) -> float:
         """The served loss for each tune row. Those of the two targets add up to about that of the chosen option."""
-        logits, tune = self.candidates("tune")
+        logits, tune = self._on_tune
         share = len(tune) / (1 if self.target == "correct" else 2) / len(self.dataset.positions("correct", "tune"))
         return log_loss(tune.y, choice.calibrated(logits[choice.name])) * share
 

@@ -80,7 +80,7 @@ def test_planning_knows_what_the_log_will_hold(eedi_folder, tmp_path, write, sou
     project = load_project(path)
     assert data.columns(project) == set(load_log(run_project(path, quiet=True).artifacts["data"]).answers.columns)
     assert data.is_eedi(project)
-    assert data.has_calendar(project)
+    assert data.column_map(project).calendar
     member = data.test_source(project).params["members"]["test"]
     assert member == ("test.csv" if source == "simulate" else "test_data/test_private_answers_task_1.csv")
 
