@@ -121,10 +121,11 @@ def _prepared(
         if fold_column:
             data |= with_key(found.settings, fold_column)
             built, found = read_answers(answers, **top, **data)
-        survey, config = survey_of(found), (folder or Path(presets.__file__)).with_name(f"the {preset} preset")
+        survey, home = survey_of(found), (folder or Path(presets.__file__)).parent
         keys = {key: scope for key, scope in survey.keys.items() if key != fold_column}
         text = presets.for_survey(preset, replace(survey, keys=keys, columns=survey.columns - {fold_column}))
-        project = load_config(config, [*changes, f"threads={threads}"], text=text).project
+        name = Path(f"the {preset} preset")
+        project = load_config(name, [*changes, f"threads={threads}"], text=text, home=home).project
         if "split" not in project.stages:
             raise UserError("Training needs the split, so it cannot be switched off.")
         yield project, built, [*unused, *found.notes], threads

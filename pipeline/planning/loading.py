@@ -35,15 +35,19 @@ def load(
     overrides: Iterable[str | Override] = (),
     watch: Callable[[Path], None] = lambda path: None,
     text: str | None = None,
+    home: Path | None = None,
 ) -> Loaded:
-    """Read and check the whole config. This imports the kinds in use, but does none of their work."""
+    """Read and check the whole config. This imports the kinds in use, but does none of their work.
+
+    `text` stands in for the file's content, and `home` for its folder as the one that holds features/.
+    """
     document, root = read_document(path) if text is None else parse(text, str(path)), path.resolve().parent
     if not isinstance(document.data, dict):
         raise document.error("Expected `name: value` settings, starting with `version: 1`.")
     nested = _apply_outer(document, [Override.parse(each) if isinstance(each, str) else each for each in overrides])
     layout = read_layout(document)
     limit_threads(thread_budget(layout.threads))
-    kinds = Kinds(root)
+    kinds = Kinds(home or root)
     entries = _entries(document, kinds)
     enabled = {name: entry for name, entry in sorted(entries.items()) if entry.enabled}
     _check_needs(document, enabled, entries)

@@ -125,6 +125,7 @@ def test_overrides_reach_the_reading_and_nothing_given_is_ignored(log_of):
         ({"protocol": "forcast"}, "'completion' or 'forecast'"),
         ({"threads": -1}, "'threads'"),
         ({"overrides": "split.enabled=false"}, "needs the split"),
+        ({"overrides": ["ability.enabled=false"]}, r"^the fast preset:\d+: "),
         ({"folds": 2.5}, "whole number"),
         ({"folds": np.zeros(3)}, "name of a column"),
     ],
