@@ -16,7 +16,7 @@ from pipeline.data.giveaways import refuse_giveaways, scope_of
 from pipeline.data.layout import ColumnMap
 from pipeline.data.loading import Loader
 from pipeline.data.log import Log, save_log
-from pipeline.data.parsing import INPUT, Parser, Table
+from pipeline.data.parsing import Parser, Table
 from pipeline.data.questions import by_question, read_vectors, take_text
 from pipeline.data.record import ReadingRecord
 from pipeline.data.repairs import grade, sort_without_duplicates
@@ -98,7 +98,7 @@ def build_log(sources: Mapping[str, Origin], layout: ColumnMap, reading: Reading
     stored |= {column: owner.frame for column, owner in owners.items()}
     scopes = _store_keys(rows, catalog, stored)
     reader = RowReader(catalog, ReadingRecord.of(rows, catalog, layout, parser, stored), stored)
-    return Built(Log(rows, catalog), reader, notes, scopes, _positions(answers, size) if trace else None)
+    return Built(Log(rows, catalog), reader, notes, scopes, answers.positions(size) if trace else None)
 
 
 def _metadata(loader: Loader, answers: Table) -> dict[str, Table]:
@@ -134,14 +134,6 @@ def _store_keys(rows: pl.DataFrame, catalog: Catalog, stored: dict[str, pl.DataF
             scopes[key], values = owner, usual(rows, owner, key, catalog.size(owner))
             stored[owner] = stored[owner].with_columns(values) if owner in stored else values.to_frame()
     return scopes
-
-
-def _positions(answers: Table, size: int) -> pl.Series:
-    places = np.full(size, -1, np.int64)
-    places[answers.frame[INPUT].to_numpy()] = np.arange(answers.frame.height)
-    for pairs in reversed(answers.merged):
-        places[pairs[INPUT].to_numpy()] = places[pairs["kept"].to_numpy()]
-    return pl.Series("position", places).replace(-1, None)
 
 
 def _code(tables: list[Table]) -> dict[str, list[str]]:

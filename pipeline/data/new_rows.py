@@ -66,25 +66,60 @@ def parse_rows(source: Origin, record: ReadingRecord, questions: pl.Series, hist
     made = {name for name, parts in record.reading.joined.items() if all(map(cells.has, parts))}
     ids = pl.DataFrame([column for column in cells.frame if column.name in found - made])
     parsed = Parsed(table, ids, others, cells.lines(pl.repeat(True, ids.height, eager=True)), notes, unused)
-    return _without_duplicates(parsed, record) if history else parsed
+    if history:
+        return _without_duplicates(parsed, record) if _has_repeats(table) else parsed
+    in_file_order = record.next_order is not None and _has_result(table.frame).any()
+    return _with_duplicates_tied(parsed, record) if in_file_order and _has_repeats(table) else parsed
+
+
+def _has_repeats(table: Table) -> bool:
+    ids = {role: pl.Series(table.labels[role], dtype=pl.String).gather(table.frame[role]) for role in _IDS[:2]}
+    return pl.DataFrame(ids).is_duplicated().any()
+
+
+def _has_result(rows: pl.DataFrame) -> pl.Series:
+    given = [rows[name].is_not_null() for name in ("correct", "option") if name in rows]
+    return pl.select(pl.any_horizontal(pl.repeat(False, rows.height), *given)).to_series()
+
+
+def _merged(parsed: Parsed, record: ReadingRecord, notes: Notes) -> Table:
+    """The rows that have a result, traced, with their duplicates merged as the log's were."""
+    table = parsed.table
+    code_tables([table], {name: sorted(labels) for name, labels in labels_in([table]).items()})
+    rows = table.frame if "correct" in table.frame else table.frame.with_columns(correct=pl.lit(None, pl.Int8))
+    answers = Table(
+        rows.with_columns(parsed.lines.alias(LINE)).with_row_index(INPUT).filter(_has_result(rows)), table.labels
+    )
+    moment = [name for name in ("time", "order") if name in rows and rows[name].count()]
+    merge_duplicates(answers, moment, record.next_order is not None, record.reading, notes)
+    return answers
 
 
 def _without_duplicates(parsed: Parsed, record: ReadingRecord) -> Parsed:
-    """The answers with their duplicates merged as the log's were, still in the order of the file."""
-    table = parsed.table
-    ids = {role: pl.Series(table.labels[role], dtype=pl.String).gather(table.frame[role]) for role in _IDS[:2]}
-    if not pl.DataFrame(ids).is_duplicated().any():
-        return parsed
-    code_tables([table], {name: sorted(labels) for name, labels in labels_in([table]).items()})
-    rows = table.frame if "correct" in table.frame else table.frame.with_columns(correct=pl.lit(None, pl.Int8))
-    usable = rows.select(pl.any_horizontal(pl.col("^(correct|option)$").is_not_null())).to_series()
-    answers = Table(rows.with_columns(parsed.lines.alias(LINE)).with_row_index(INPUT).filter(usable), table.labels)
-    moment = [name for name in ("time", "order") if name in rows and rows[name].count()]
-    merge_duplicates(answers, moment, record.next_order is not None, record.reading, parsed.notes)
-    parsed.notes.add("Rows with no result, not used", parsed.lines.filter(~usable))
+    """The answers with their duplicates merged, still in the order of the file."""
+    answers, rows = _merged(parsed, record, parsed.notes), parsed.table.frame
+    parsed.notes.add("Rows with no result, not used", parsed.lines.filter(~_has_result(rows)))
     kept = answers.frame.sort(INPUT)
-    merged = Table(pl.DataFrame([kept[name] for name in rows.columns]), answers.labels)
+    merged = Table(pl.DataFrame([kept[name] for name in dict.fromkeys([*rows.columns, "correct"])]), answers.labels)
     return replace(parsed, table=merged, ids=parsed.ids[kept[INPUT]], lines=kept[LINE])
+
+
+def _with_duplicates_tied(parsed: Parsed, record: ReadingRecord) -> Parsed:
+    """Every row, where a duplicate has its original's place as its `order`, and no result of its own.
+
+    In the order of the file it would otherwise be predicted from its own result, as a problem's second skill would.
+    """
+    answers, rows = _merged(parsed, record, Notes()), parsed.table.frame
+    places, own = answers.positions(rows.height), pl.int_range(rows.height, eager=True)
+    original = answers.frame[INPUT].cast(pl.Int64).gather(places).fill_null(own)
+    if not (again := original != own).any():
+        return parsed
+    parsed.notes.add(
+        "Duplicate answers, each predicted as its original and not counted again", parsed.lines.filter(again)
+    )
+    shared = [answers.frame[name].gather(places).fill_null(rows[name]) for name in ("time", "tags") if name in rows]
+    blank = [rows[name].set(again, None) for name in ("correct", "option", *record.reading.signals) if name in rows]
+    return replace(parsed, table=Table(rows.with_columns(*shared, *blank, order=original), answers.labels))
 
 
 def _cells(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from pipeline.data.results import find_omissions, read_credit
@@ -40,6 +41,14 @@ class Table:
         if rows.any():
             notes.add(what, self.frame[LINE].filter(rows))
             self.frame = self.frame.filter(~rows)
+
+    def positions(self, size: int) -> pl.Series:
+        """Where each of `size` input rows is now: null if it was dropped, and for a duplicate the row that was kept."""
+        places = np.full(size, -1, np.int64)
+        places[self.frame[INPUT].to_numpy()] = np.arange(self.frame.height)
+        for pairs in reversed(self.merged):
+            places[pairs[INPUT].to_numpy()] = places[pairs["kept"].to_numpy()]
+        return pl.Series("position", places).replace(-1, None)
 
 
 @dataclass

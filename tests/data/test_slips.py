@@ -235,3 +235,11 @@ def test_a_time_far_from_any_lesson_is_refused(read, usual, odd):
 def test_a_number_is_one_student_however_many_ids_are_words(read):
     log = read("user,item,correct\n1,1,1\n1.0,2,0\nguest,1,1\ndemo,1,1\ntest,1,0\n")[0]
     assert log["student"].n_unique() == 4
+
+
+def test_a_row_for_a_second_skill_is_not_predicted_from_the_first(read):
+    text = "user,item,correct,skill\na,1,1,x\na,2,0,x\na,1,1,y\n"
+    (rows,), catalog = read(text, protocol="forecast")[2].reader.read(pl.read_csv(text.replace("a,", "b,").encode()))
+    assert rows.coded.select("order", "correct").rows() == [(2, 1), (3, 0), (2, None)]
+    assert catalog.ids["tags"].gather(rows.coded["tags"]).to_list() == ["x\x1fy", "x", "x\x1fy"]
+    assert "not counted again: 1 (line 3)" in rows.warnings[0]
