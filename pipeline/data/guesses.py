@@ -9,7 +9,16 @@ from pipeline.data.layout import map_columns, read_headers
 from pipeline.data.roles import ABSENT, LOCAL_NAMES, MAXIMUM_ROW, OPTIONAL_ROLES, USUAL_NAMES
 from pipeline.data.settings import DataSettings
 from pipeline.tables.frames import Origin
-from pipeline.tables.headers import Header, MissingColumns, as_span, find_column, matcher, read_header, simplify
+from pipeline.tables.headers import (
+    Header,
+    MissingColumns,
+    as_span,
+    find_column,
+    matcher,
+    read_header,
+    simplify,
+    unnumbered,
+)
 from pipeline.tables.time_formats import ELAPSED, sample_format
 
 _MOST_OPTIONS = 12
@@ -88,13 +97,9 @@ def _wide_questions(sheet: Header, settings: DataSettings) -> list[str]:
     names = kinds[0] if len(kinds[0]) >= 3 else max(kinds, key=len)
     if len(names) < 2:
         return []
-    shape, count = Counter(map(_shape, names)).most_common(1)[0]
-    names = [name for name in cells if _shape(name) == shape] if 2 * count > len(names) else names
+    shape, count = Counter(map(unnumbered, names)).most_common(1)[0]
+    names = [name for name in cells if unnumbered(name) == shape] if 2 * count > len(names) else names
     return names if len(names) >= 3 else []
-
-
-def _shape(name: str) -> str:
-    return re.sub(r"\d+[a-z]?", "#", simplify(name))
 
 
 def _filled(header: Header, name: str) -> list[str]:

@@ -49,7 +49,10 @@ class Loader:
         else:
             expected, options = used, _compact(roles, used)
         cells = read_shaped(files, [(name,) for name in expected], reading, self.parser.notes, **options)
-        return wide.lengthen(cells, reading, roles, self.parser.notes) if reading.wide else (cells, roles)
+        if not reading.wide:
+            return cells, roles
+        wide.note_unlisted(cells, reading, self.parser.notes)
+        return wide.lengthen(cells, reading, roles, self.parser.notes)
 
     def metadata(self, name: str, questions: list[str]) -> Table:
         """`questions` are those of a wide sheet, in its order."""

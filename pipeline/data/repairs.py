@@ -62,11 +62,7 @@ def merge_duplicates(answers: Table, moment: Sequence[str], file_order: bool, re
     if moment and not file_order:
         _merge_simultaneous(answers, moment, notes)
     if file_order and not moment and reading.shape == "rows" and not listed:
-        answers.drop(
-            pl.Series(pasted_rows(answers.frame)),
-            notes,
-            "Rows that repeat a block of earlier ones, as if pasted twice, dropped",
-        )
+        _drop_pasted(answers, notes)
     if reading.first_attempts:
         answers.drop(later_attempts(answers.frame), notes, "Later attempts at a question, dropped")
     if answers.frame.height < before:
@@ -120,6 +116,16 @@ def _merge_retold(answers: Table, labels: Sequence[str], notes: Notes) -> None:
     twins = rows.select(same).is_duplicated() & rows["time"].is_not_null()
     _drop_repeats(answers, twins, [*same, _COPY], notes, "that come again later in the file")
     answers.frame = answers.frame.drop(_COPY)
+
+
+def _drop_pasted(answers: Table, notes: Notes) -> None:
+    if answers.frame.is_empty() or answers.frame["correct"].has_nulls():
+        return  # History may have only options, which are marked later.
+    pasted = pl.Series(pasted_rows(answers.frame))
+    if INPUT in answers.frame and pasted.any():
+        original = pl.col(INPUT).first().over("student", "question", "correct")
+        answers.merged.append(answers.frame.select(INPUT, kept=original).filter(pasted))
+    answers.drop(pasted, notes, "Rows that repeat a block of earlier ones, as if pasted twice, dropped")
 
 
 def is_constant(column: pl.Series) -> bool:

@@ -183,7 +183,7 @@ class RowReader:
         if "answer_id" in columns.keys() & self.recipe.dtypes:
             columns["answer_id"] = columns["answer_id"].cast(pl.String)
         if start is not None and "correct" in columns and columns["correct"].null_count() < rows.height:
-            columns["order"] = pl.Series(np.arange(start, start + rows.height, dtype=np.float64))
+            columns["order"] = columns.get("order", pl.Series(np.arange(rows.height))).cast(pl.Float64) + start
         blank = self._blank[np.zeros(rows.height, np.uint32)]
         return pl.DataFrame([columns[each.name].alias(each.name) if each.name in columns else each for each in blank])
 

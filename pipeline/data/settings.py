@@ -27,7 +27,7 @@ Codes = Annotated[
         json_schema_input_type=list[str | float] | str | float,
     ),
 ]
-_RESERVED = {*CANONICAL, *USUAL_NAMES, "role", "draw", "subject", "row", "wanted", "*"}
+_RESERVED = {*CANONICAL, *USUAL_NAMES, "role", "draw", "subject", "row", "wanted", "_place", "_at", "*"}
 
 
 def is_free_name(name: str) -> bool:

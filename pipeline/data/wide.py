@@ -11,7 +11,7 @@ from pipeline.data.roles import ABSENT, KEY_ROW, MAXIMUM_ROW
 from pipeline.data.settings import Reading
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells, as_text
-from pipeline.tables.headers import matcher, simplify, spanned
+from pipeline.tables.headers import matcher, simplify, spanned, unnumbered
 from pipeline.tables.notes import Notes
 from pipeline.tables.reading import LINE
 
@@ -54,6 +54,17 @@ def lengthen(sheet: Cells, reading: Reading, roles: Mapping[str, str], notes: No
         )
         long.refuse(cell, letters, "is a chosen option, not a result", remedy)
     return long, kept | {role: role for role in made if role in roles or role == "out_of"}
+
+
+def note_unlisted(sheet: Cells, reading: Reading, notes: Notes) -> None:
+    """A sheet gains questions as the term goes on, and `wide` does not."""
+    listed = set(spanned(sheet.frame.columns, reading.wide).values())
+    forms = set(map(unnumbered, listed))
+    if names := [name for name in sheet.frame.columns if name not in listed and unnumbered(name) in forms]:
+        what = (
+            f"Cells under headers that are not in `wide` ({', '.join(names[:5])}{', ...' * (len(names) > 5)}), not read"
+        )
+        notes.add(what, pl.concat(sheet.lines(sheet.frame[name].is_not_null()) for name in names))
 
 
 def _special_rows(sheet: Cells, questions: list[str], student: str, notes: Notes) -> pl.DataFrame:

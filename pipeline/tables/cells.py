@@ -206,7 +206,8 @@ class Cells:
             self._refuse_other_units(name, values, epoch_scale(middle), found == CALENDAR, setting)
             if found == EXCEL or (format and found == ELAPSED):
                 remedy = f"Set `{setting}` to excel (days since 1900) or elapsed (seconds)."
-                self.refuse(name, values.is_not_null(), "could be a spreadsheet date or elapsed time", remedy)
+                problem = "could be a spreadsheet date or elapsed time" if found == EXCEL else "is not a date"
+                self.refuse(name, values.is_not_null(), problem, remedy)
             if found == CALENDAR:
                 return dates.from_epoch(values, epoch_scale(middle)), format or CALENDAR
             if found != ELAPSED:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -91,10 +92,10 @@ def _column(values: Any) -> Any:
 
 
 def _from_objects(values: list[Any]) -> "pl.Series":
-    """Values of mixed types become text, so that none is lost to the type of the first."""
+    """Values of mixed types become text, so that none is lost to the type of the first. So do objects such as UUIDs."""
     import polars as pl
 
-    try:
-        return pl.Series(values)
-    except (TypeError, OverflowError, pl.exceptions.PolarsError):
-        return pl.Series([None if value is None or value != value else str(value) for value in values], dtype=pl.String)
+    with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
+        if (typed := pl.Series(values)).dtype != pl.Object:
+            return typed
+    return pl.Series([None if value is None or value != value else str(value) for value in values], dtype=pl.String)

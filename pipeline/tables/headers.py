@@ -61,6 +61,11 @@ def simplify(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
+def unnumbered(name: str) -> str:
+    """The form that headers such as `Q1` and `Q12b` share."""
+    return re.sub(r"\d+[a-z]?", "#", simplify(name))
+
+
 def find_column(names: Sequence[str], wanted: str | Sequence[str]) -> str | None:
     """The header that is `wanted`, or the first of several alternatives to be present."""
     return matcher(names)(wanted)

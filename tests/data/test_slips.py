@@ -1,5 +1,7 @@
 """Files that are easily misread, and the right reading of each."""
 
+from uuid import UUID
+
 import polars as pl
 import pytest
 
@@ -243,3 +245,27 @@ def test_a_row_for_a_second_skill_is_not_predicted_from_the_first(read):
     assert rows.coded.select("order", "correct").rows() == [(2, 1), (3, 0), (2, None)]
     assert catalog.ids["tags"].gather(rows.coded["tags"]).to_list() == ["x\x1fy", "x", "x\x1fy"]
     assert "not counted again: 1 (line 3)" in rows.warnings[0]
+
+
+def test_questions_that_a_sheet_has_gained_are_pointed_out(read):
+    notes = read("Name,Q1,Q2,Q3,Q4,Total\nAl,1,1,0,1,3\nBo,0,1,1,,2\n", wide=["Q1 .. Q3"])[1].notes
+    assert notes == ["Cells under headers that are not in `wide` (Q4), not read: 1 (line 2)"]
+
+
+def test_objects_in_a_frame_are_text(read):
+    log = read({"user": [UUID(int=7)] * 2, "item": [1, 2], "correct": [0, 1], "phase": [1j, 2j]})[0]
+    assert log["student"].to_list() == [str(UUID(int=7))] * 2
+
+
+def test_rows_to_predict_that_were_pasted_twice_are_not_their_own_history(read):
+    log = pl.DataFrame({"user": ["a"] * 60, "item": range(60), "correct": [0, 1] * 30})
+    (rows,), _ = read(log, protocol="forecast")[2].reader.read(pl.concat([log, log]))
+    assert rows.coded["order"].to_list() == [*range(60, 120)] * 2
+    assert rows.coded["correct"].count() == 60
+
+
+@pytest.mark.parametrize(("choices", "results"), [(["B", "A"], [0, 1]), ([None, None], [])])
+def test_history_of_options_alone_in_file_order(read, choices, results):
+    reader = read("user,item,choice,key\na,1,A,A\na,2,B,A\n", protocol="forecast")[2].reader
+    history, _ = reader.read_answers({"user": ["b", "b"], "item": [1, 1], "choice": choices})
+    assert history.coded["correct"].to_list() == results
