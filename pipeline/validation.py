@@ -62,7 +62,7 @@ def cross_validate_log(
         progress(done, len(parts))
         others = fold != fold[rows[0]]
         training = Log(arrange(log.answers.filter(others)).select(log.answers.columns), log.catalog)
-        split = split_log(training, settings, project.protocol, np.zeros(len(training.answers), bool)).frame
+        split = split_log(training, settings, project.protocol, hold_out=False).frame
         model = train_model(project, training, reader, split, threads)
         logits["chalkboost"][rows] = logit(model.probabilities(log.answers[rows].drop("step"), [], log.catalog)[:, 0])
         for name, values in predict_baselines(log, others, rows, project.protocol).logits.items():

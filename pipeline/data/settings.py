@@ -27,7 +27,8 @@ Codes = Annotated[
         json_schema_input_type=list[str | float] | str | float,
     ),
 ]
-_RESERVED = {*CANONICAL, *USUAL_NAMES, "role", "draw", "subject", "row", "wanted", "_place", "_at", "*"}
+_RESERVED = {*CANONICAL, *USUAL_NAMES, "role", "draw", "subject", "row", "wanted", "*"}
+_RESERVED |= {"_at", "_copy", "_date", "_expected", "_held", "_place", "_set", "_source"}
 
 
 def is_free_name(name: str) -> bool:

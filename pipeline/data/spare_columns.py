@@ -99,7 +99,7 @@ def can_declare(name: str) -> bool:
     """Whether a header can be written as it is among a stage's keys."""
     return (
         is_free_name(name)
-        and bool(re.fullmatch(r"[^\W\d][\w ()-]*", name))
+        and bool(re.fullmatch(r"[^\W\d_][\w ()-]*", name))
         and not re.search(r"^column \d| \(\d+\)$", name)
     )
 

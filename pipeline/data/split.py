@@ -85,28 +85,27 @@ class Split:
     notes: list[str]
 
 
-def split_log(log: Log, settings: SplitSettings, protocol: str, held_out: Array | None = None) -> Split:
-    """Divide the log. Cross-validation gives the holdout as the mask `held_out`, and tune is cut from the rest."""
+def split_log(log: Log, settings: SplitSettings, protocol: str, *, hold_out: bool = True) -> Split:
+    """Divide the log. Cross-validation has set its own rows aside, and needs no `hold_out`."""
     if refusal := settings.refusal(protocol, "time" in log.answers):
         raise UserError(refusal)
-    by, ids = settings.resolved_by(protocol), Identities(log)
-    if held_out is not None:
-        role = _around(held_out, ids, settings, _dealt_by(settings, protocol))
-    elif by == "time":
+    by, ids = settings.resolved_by(protocol) if hold_out else _dealt_by(settings, protocol), Identities(log)
+    if by == "time":
         role = _by_time(log.answers["time"], ids, settings, protocol == "forecast")
     else:
         hashes, place = ids.of(by)
-        role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout)[place]
+        role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout * hold_out)[
+            place
+        ]
     if ids.spare.any():
-        role[_spared(ids, held_out)] = SPARE
+        role[ids.spare[ids.student]] = SPARE
     hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")
     draw = (np.floor(uniform(hashes, settings.seed, "draw") * 2**24) / 2**24).astype(np.float32)[place]
-    notes = ids.notes() + (_straddling(held_out, ids) if held_out is not None else [])
     columns = {"role": role, "draw": draw, "unit": ids.unit}
     if settings.new_share:
         hashes, place = ids.of("question")
         columns["lot"] = uniform(hashes, settings.seed, "new").astype(np.float32)[place]
-    return Split(pl.DataFrame(columns), notes)
+    return Split(pl.DataFrame(columns), ids.notes())
 
 
 def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> Array:
@@ -122,7 +121,8 @@ def deal_folds(log: Log, settings: SplitSettings, protocol: str, folds: int) -> 
 
 def spare_rows(log: Log) -> Array:
     """The rows that any split would give the role `SPARE`, for refitting state where there is no split."""
-    return _spared(Identities(log), None)
+    ids = Identities(log)
+    return np.asarray(ids.spare[ids.student])
 
 
 def load_split(folder: Path) -> pl.DataFrame:
@@ -132,30 +132,6 @@ def load_split(folder: Path) -> pl.DataFrame:
 def _dealt_by(settings: SplitSettings, protocol: str) -> By:
     """Times cannot be dealt into folds, so the protocol's default stands in for them."""
     return (SplitSettings() if settings.by == "time" else settings).resolved_by(protocol)
-
-
-def _around(held_out: Array, ids: Identities, settings: SplitSettings, by: By) -> Array:
-    hashes, place = ids.of(by)
-    rest = np.zeros(len(hashes), bool)
-    rest[place[~held_out]] = True
-    role = np.zeros(len(hashes), np.int8)
-    role[rest] = _dealt(uniform(hashes[rest], settings.seed, "role"), _NOUNS[by], settings.tune, 0)
-    return np.where(held_out, np.int8(HOLDOUT), role[place])
-
-
-def _spared(ids: Identities, held_out: Array | None) -> Array:
-    """A student who has to be scored keeps all their rows, as history."""
-    spare = ids.spare.copy()
-    if held_out is not None:
-        spare[ids.student[held_out]] = False
-    return np.asarray(spare[ids.student])
-
-
-def _straddling(held_out: Array, ids: Identities) -> list[str]:
-    """Folds that the user dealt may part an answer from its copy."""
-    place = ids.of("row")[1]
-    parted = np.count_nonzero(np.isin(place[held_out & ids.doubled], place[~held_out & ids.doubled]))
-    return [f"Held-out rows with a copy in another fold, which flatters their scores: {parted:,}."] * bool(parted)
 
 
 def _sizes(units: int, noun: str, tune: float, holdout: float) -> list[int]:

@@ -38,9 +38,11 @@ def log_of(answers):
 CLASS = coin_flips(30, 20).with_columns(time=pl.col("question") // 3 * 1.0)
 
 
-def split(by, answers=CLASS, forecast=False, held_out=None, **settings):
+def split(by, answers=CLASS, forecast=False, hold_out=True, **settings):
     protocol = "forecast" if forecast else "completion"
-    return answers.hstack(split_log(log_of(answers), SplitSettings(by=by, **settings), protocol, held_out).frame)
+    return answers.hstack(
+        split_log(log_of(answers), SplitSettings(by=by, **settings), protocol, hold_out=hold_out).frame
+    )
 
 
 @pytest.mark.parametrize("students", [3, 4, 7, 12, 30, 100])
@@ -68,13 +70,13 @@ def test_whole_questions_are_held_out():
 
 
 @pytest.mark.parametrize(("by", "units"), [("student", 30), ("question", 20), ("row", 600)])
-def test_each_fold_can_be_held_out_in_turn(by, units):
+def test_cross_validation_deals_folds_and_tunes_with_no_holdout(by, units):
     fold = deal_folds(log_of(CLASS), SplitSettings(by=by), "completion", 5)
-    rows = split(by, held_out=fold == 2).with_row_index("row").with_columns(fold=fold)
+    rows = split(by, hold_out=False).with_row_index("row").with_columns(fold=fold)
     assert np.bincount(fold).tolist() == [120] * 5
     assert rows.n_unique([by, "fold", "role"]) == units
-    assert ((rows["role"] == HOLDOUT) == (rows["fold"] == 2)).all()
-    assert 0 < (rows["role"] == TUNE).sum() < 80
+    assert set(rows["role"]) == {TRAIN, TUNE}
+    assert rows["role"].eq(TUNE).equals(split(by)["role"].eq(TUNE))
 
 
 def test_students_are_kept_together():
@@ -224,21 +226,17 @@ def test_a_copied_answer_has_the_role_and_draw_of_its_original(by, forecast):
 
 
 @pytest.mark.parametrize("by", ["row", "student"])
-def test_the_smaller_of_two_copies_is_spare_unless_it_must_be_scored(by):
+def test_the_smaller_of_two_copies_is_spare(by):
     answers = with_copies(coin_flips(60, 80), 3, 0.8).filter((pl.col("student") != 2) | (pl.col("question") < 55))
     assert set(split(by, answers).filter(role=SPARE)["student"]) == {2, 10_000, 10_001}
-    scored = answers.select((pl.col("student") == 10_000) & (pl.col("question") < 9)).to_series().to_numpy()
-    assert set(split(by, answers, held_out=scored).filter(role=SPARE)["student"]) == {2, 10_001}
 
 
-def test_folds_keep_copies_together_and_own_folds_that_do_not_are_pointed_out():
+def test_folds_keep_copies_together():
     answers = with_copies(coin_flips(60, 80), 10)
     fold = deal_folds(log_of(answers), SplitSettings(), "completion", 5)
     assert answers.select(pl.col("student") % 10_000, "question", fold=fold).n_unique() == 60 * 80
-    copies, _ = split_log(log_of(answers), SplitSettings(), "completion", fold == 0).notes
+    (copies, _) = split_log(log_of(answers), SplitSettings(), "completion").notes
     assert "10 ('10000' is '0', " in copies
-    notes = split_log(log_of(answers), SplitSettings(), "completion", answers["student"].to_numpy() < 2).notes
-    assert notes[-1].endswith("in another fold, which flatters their scores: 160.")
 
 
 @pytest.mark.parametrize(
