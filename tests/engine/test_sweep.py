@@ -4,12 +4,13 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import optuna
 import pytest
 
 from pipeline.planning import run_project
-from pipeline.sweep import plots
+from pipeline.sweep import display, plots, search
 from pipeline.sweep.display import flatness
 from pipeline.sweep.trial import is_behind
 
@@ -155,12 +156,16 @@ def test_a_kill_in_the_middle_of_a_study_write_loses_no_trial(project):
         assert (points(project)[:3], len(points(project))) == (before, total)
 
 
-def test_faulty_trials_are_recorded_and_the_sweep_goes_on(project):
+def test_faulty_trials_are_recorded_and_the_sweep_goes_on(project, monkeypatch):
+    ended, line = [], display.trial_line
+    monkeypatch.setattr(display, "trial_line", lambda *trial: ended.append(trial) or line(*trial))
+    # Once the start and three trials have ended, the clock jumps past the limit of the one that hangs.
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 91 * (len(ended) >= 4)))
     set_space(project, f"{LEFT}.fault: [raise, hang, kill, harmless]")
-    project.ok("sweep", "--trials", 3, "--trial-timeout", "8s", "--workers", 2)
+    project.ok("sweep", "--trials", 9, "--trial-timeout", "90s", "--workers", 2)
     ends = {trial.params[f"{LEFT}.fault"]: trial for trial in trials(project)[1:]}
     assert ends["harmless"].state.name == "COMPLETE"
-    for fault, reason in {"raise": "the learner broke", "hang": "Still running", "kill": "The worker process"}.items():
+    for fault, reason in {"raise": "the learner broke", "hang": "after 90 s", "kill": "The worker process"}.items():
         assert ends[fault].state.name == "FAIL"
         assert reason in ends[fault].user_attrs["reason"]
 
