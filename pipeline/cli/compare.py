@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -32,7 +33,7 @@ def main(
     if not workspace.path.is_file():
         raise UserError(f"There is no file {workspace.path}. The form is: chalkboost compare stages.yaml [RUN RUN]")
     if not (history := records(workspace.outputs)):
-        raise UserError(f"No run is recorded in {workspace.outputs}. Start with: chalkboost run {workspace.path}")
+        raise UserError(f"No run is recorded in {workspace.outputs}. Start with: chalkboost run {quote(str(config))}")
     if listing:
         show_table(console, [_row(*pair) for pair in zip([None, *history], history, strict=False)])
         return 0

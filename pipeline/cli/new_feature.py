@@ -1,6 +1,8 @@
 """`chalkboost new-feature`."""
 
+from keyword import iskeyword
 from pathlib import Path
+from shlex import quote
 
 from pipeline.config.layout import Layout
 from pipeline.errors import UserError
@@ -42,8 +44,6 @@ def main(config: Path, name: str, /) -> None:
         config: The YAML file. The new file goes in features/ beside it.
         name: The name of the file, its stage and its column.
     """
-    from keyword import iskeyword
-
     workspace, name = Workspace(config), name.removesuffix(".py")
     if not name.isidentifier() or name.startswith("_") or iskeyword(name):
         raise UserError(f"'{name}' cannot name a feature. Start with a letter, then use letters, digits and _.")
@@ -57,4 +57,4 @@ def main(config: Path, name: str, /) -> None:
         raise UserError(f"'{name}' is already the name of a stage. Choose another.")
     path.parent.mkdir(exist_ok=True)
     path.write_text(_TEMPLATE.replace("NAME=", f"{name}_lead=").replace("NAME", name), encoding="utf-8")
-    print(f"Wrote {path}. Edit it, then see if it helps: chalkboost try-feature {config} {name}")
+    print(f"Wrote {path}. Edit it, then see if it helps: chalkboost try-feature {quote(str(config))} {name}")

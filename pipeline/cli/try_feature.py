@@ -1,6 +1,7 @@
 """`chalkboost try-feature`."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from pipeline.cli._options import Overrides
@@ -37,7 +38,7 @@ def main(config: Path, name: str, /, *, overrides: Overrides = ()) -> None:
     if result["verdict"] == "helps":
         _show_sources(result)
     console.print(f"\nLog loss saved: {result['gain']['value']:+z.5f} (95% interval {_span(result['gain'])})")
-    console.print(_VERDICTS[result["verdict"]].format(name=name, config=config), style="bold")
+    console.print(_VERDICTS[result["verdict"]].format(name=name, config=quote(str(config))), style="bold")
 
 
 def _show_sources(result: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from optuna.trial import FrozenTrial
@@ -175,7 +176,7 @@ class _Sweep:
         for sentence in verdict.sentences(summary):
             self.console.print(f"\n{sentence}", style="bold")
         self.console.print(f"\nTrials: {display.tally(trials)}. The study and its plots are in {folder}.")
-        self.console.print(f"To use the best settings: chalkboost run {best_path(self.workspace.path)}")
+        self.console.print(f"To use the best settings: chalkboost run {quote(str(best_path(self.workspace.path)))}")
         return summary
 
     def _build(self, graph: Graph, deadline: float, console: Console) -> dict[str, Outcome]:
