@@ -223,7 +223,8 @@ def over_similar_questions(
     A row sees the moments before its own or, where moments are negative, all of the student's rows. `sums` is scratch
     space, with a row for each question.
     """
-    owner, added = np.full(len(found), -1), 0
+    owner, added, width = np.full(len(found) + 1, -1), 0, values.shape[1]
+    ranks, others = np.empty(found.shape[1] + 1, np.uint32), np.empty(found.shape[1] + 1, np.uint32)
     for place in range(len(wanted)):
         row = wanted[place]
         while added < len(student) and student[added] <= student[row]:
@@ -231,17 +232,26 @@ def over_similar_questions(
                 break
             met = question[added]
             if student[added] == student[row] and met < len(found):
-                for column in range(values.shape[1]):
+                for column in range(width):
                     sums[met, column] = values[added, column] + (sums[met, column] if owner[met] == student[row] else 0)
                 owner[met] = student[row]
             added += 1
-        for rank in range(found.shape[1] if question[row] < len(found) else 0):
-            other = found[question[row], rank]
-            if other >= 0 and owner[other] == student[row]:
-                for kind in range(len(kinds)):
-                    weight = weights[question[row], rank, kinds[kind]]
-                    for column in range(values.shape[1]):
-                        out[place, kind, column] += weight * sums[other, column]
+        own, count = np.uint32(question[row]), 0
+        for rank in range(found.shape[1] if own < len(found) else 0):
+            ranks[count], others[count] = rank, found[own, rank]
+            count += owner[found[own, rank]] == student[row]  # A missing neighbour, -1, reads the spare last entry.
+        # Four columns at a time, so that their totals stay in registers. Past the end, the last is taken again.
+        for kind in range(len(kinds) if count else 0):
+            for first in range(0, width, 4):
+                a, b = np.uint32(first), np.uint32(min(first + 1, width - 1))
+                c, d = np.uint32(min(first + 2, width - 1)), np.uint32(min(first + 3, width - 1))
+                at_a = at_b = at_c = at_d = np.float32(0)
+                for each in range(count):
+                    weight, other = weights[own, ranks[each], np.uint32(kinds[kind])], others[each]
+                    at_a, at_b = at_a + weight * sums[other, a], at_b + weight * sums[other, b]
+                    at_c, at_d = at_c + weight * sums[other, c], at_d + weight * sums[other, d]
+                out[place, kind, a], out[place, kind, b] = at_a, at_b
+                out[place, kind, c], out[place, kind, d] = at_c, at_d
 
 
 @kernel
