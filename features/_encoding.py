@@ -19,7 +19,8 @@ def wants(needed: set[str] | None, *starts: str) -> bool:
 
 def keys_needed(keys: list[list[str]], needed: set[str] | None) -> list[list[str]]:
     """The keys behind the `needed` columns, whose names hold their key in brackets."""
-    return [key for key in keys if needed is None or any(f"({name_of(key)})" in name for name in needed)]
+    names = "\n".join(needed or ())
+    return [key for key in keys if needed is None or f"({name_of(key)})" in names]
 
 
 def count_scale(train_rows: int, source_rows: int) -> float:

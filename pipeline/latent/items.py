@@ -65,7 +65,7 @@ class Items:
         """Append unseen questions, a row of `subjects` each, at their priors."""
         effects = self.prior[:-2]
         mean = self.prior[-2] + subjects[:, : len(effects)] @ effects
-        spread = np.broadcast_to(self.prior[-1], mean.shape)
+        spread = np.tile(self.prior[-1], (len(mean), 1))
         return Items(np.vstack([self.mean, mean]), np.vstack([self.spread, spread]), self.prior)
 
 

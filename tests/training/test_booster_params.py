@@ -165,7 +165,7 @@ def test_saved_logits_are_the_librarys_own(tmp_path, learner, settings):
         booster = xgboost.Booster(model_file=tmp_path / "model.json")
         own = booster.predict(xgboost.DMatrix(STOP.x, base_margin=STOP.offset), output_margin=True)
     else:
-        model = CatBoost().load_model(str(tmp_path / "model.cbm"))
+        model = CatBoost().load_model(str(tmp_path / "model.json"), "json")
         own = model.predict(Pool(STOP.x, baseline=STOP.offset), prediction_type="RawFormulaVal")
     assert saved == pytest.approx(own, abs=1e-5)
     loss = [np.logaddexp(0, np.where(STOP.y, -z, z)).mean() for z in (saved, STOP.offset)]

@@ -8,7 +8,9 @@ from sklearn.metrics import roc_auc_score
 
 from pipeline.training.examples import Examples, inputs_for, option_probabilities
 from pipeline.training.learners import Batch, Job, adapter
+from pipeline.training.learners._dense import Scaler
 from pipeline.training.learners._forest import Forest
+from pipeline.training.learners._symmetric import SymmetricForest
 from pipeline.training.learners.linear import newton
 from pipeline.training.metrics import auc, calibration_error, log_loss
 from pipeline.training.stacking import best_of
@@ -131,3 +133,32 @@ def test_the_forest_scores_as_xgboost_does(settings):
     expected = booster.inplace_predict(x, predict_type="margin", base_margin=np.zeros(len(x), np.float32))
     assert Forest.from_xgboost(bytes(booster.save_raw("json"))).predict(x) == pytest.approx(expected, abs=1e-5)
     assert Forest.from_xgboost(bytes(xgboost.train({"max_depth": 7}, data, 1).save_raw("json"))) is None
+
+
+@pytest.mark.parametrize("settings", [{"depth": 1}, {"depth": 6}, {"depth": 3, "nan_mode": "Max"}])
+def test_the_forest_scores_as_catboost_does(settings, tmp_path):
+    from catboost import CatBoost
+
+    def fitted(**more):
+        fixed = {"iterations": 30, "loss_function": "Logloss", "allow_writing_files": False, "thread_count": 1}
+        model = CatBoost(fixed | settings | more).fit(x, y, verbose=False)
+        model.save_model(str(tmp_path / "model.json"), "json")
+        return model, SymmetricForest.from_catboost((tmp_path / "model.json").read_bytes())
+
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1_500, 5)).astype(np.float32)
+    x[random.random(1_500) < 0.3, 2], x[:, 3] = np.nan, 1
+    y = noisy(x[:, 0] * x[:, 1] + np.nan_to_num(x[:, 2], nan=2) + x[:, 4])
+    assert fitted(grow_policy="Depthwise")[1] is None
+    model, forest = fitted()
+    x[random.random(x.shape) < 0.1] = np.nan
+    x[np.arange(len(forest.feature)), forest.feature] = forest.border
+    assert forest.predict(x) == pytest.approx(model.predict(x, prediction_type="RawFormulaVal"), abs=1e-12)
+
+
+def test_scaled_inputs_are_the_arcsinh_with_missing_values_at_the_centre():
+    x = np.random.default_rng(0).standard_cauchy((300, 3)).astype(np.float32)
+    x[::7, 1], x[0, 2] = np.nan, -1e30
+    scaler = Scaler.fit(x)
+    plain = np.arcsinh(np.clip(np.nan_to_num((x - scaler.centre) / scaler.scale), -1e4, 1e4))
+    assert scaler(x, x[:, 0]) == pytest.approx(np.column_stack([plain, x[:, 0]]), abs=1e-5)

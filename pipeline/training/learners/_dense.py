@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, in_threads, kernel
 from pipeline.training.learners import Batch, Predictor
 
 _SAMPLE, _BATCH = 8_000, 2_048
@@ -31,15 +31,25 @@ class Scaler:
         return cls(centre.astype(np.float32), np.where(scale > 1e-20, scale, 1).astype(np.float32))
 
     def __call__(self, x: Array, offset: Array) -> Array:
-        scaled = np.empty((len(x), x.shape[1] + 1), np.float32)
-        for start in range(0, len(x), _BATCH):
-            part = (x[start : start + _BATCH] - self.centre) / self.scale
-            # This is arcsinh, which numpy does not vectorise. `fmax` takes NaN to 0.
-            size = np.minimum(np.fmax(np.abs(part), 0), 1e4)
-            size += np.sqrt(size * size + 1)
-            scaled[start : start + _BATCH, :-1] = np.copysign(np.log(size), part)
-        scaled[:, -1] = offset
-        return scaled
+        """The arcsinh of each standardised input, as a kernel and a logarithm, since those vectorise."""
+        scaled = np.ones((x.shape[1] + 1, len(x)), np.float32)
+        _exp_arcsinh(np.ascontiguousarray(x.T, np.float32), self.centre, self.scale, scaled)
+        np.log(scaled, out=scaled)
+        scaled[-1] = offset
+        return scaled.T
+
+
+@kernel
+def _exp_arcsinh(columns: Array, centre: Array, scale: Array, out: Array) -> None:
+    zero, one, most = np.float32(0), np.float32(1), np.float32(1e4)
+    for column in range(len(columns)):
+        values, results, middle, unit = columns[column], out[column], centre[column], scale[column]
+        for row in range(len(values)):
+            z = (values[row] - middle) / unit
+            size = abs(z) if abs(z) > zero else zero  # NaN fails the test.
+            size = size if size < most else most
+            size += np.sqrt(size * size + one)
+            results[row] = one / size if z < zero else size
 
 
 def forward(x: Array, layers: Sequence[Array]) -> Array:
@@ -62,11 +72,12 @@ def load(folder: Path, threads: int) -> Predictor:
 
     def predict(x: Array, offset: Array) -> Array:
         spans = [slice(start, start + _BATCH) for start in range(0, len(x), _BATCH)]
-        return np.asarray(np.concatenate([forward(scaler(x[span], offset[span]), layers) for span in spans]) - offset)
+        logits = in_threads(lambda span: forward(scaler(x[span], offset[span]), layers), spans)
+        return np.asarray(np.concatenate(logits) - offset)
 
     return predict
 
 
 def scaled(train: Batch) -> tuple[Scaler, Array]:
     scaler = Scaler.fit(train.x)
-    return scaler, scaler(train.x, train.offset)
+    return scaler, np.ascontiguousarray(scaler(train.x, train.offset))

@@ -6,13 +6,14 @@ its left, and the row's leaf is the lowest bit that remains. With no branches, t
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.compiled import Array, in_threads, kernel
 
-_MOST_LEAVES, _BLOCK, _ROWS_A_THREAD = 32, 512, 16_384
+_MOST_LEAVES, BLOCK, _ROWS_A_THREAD = 32, 512, 16_384
 # The bits of LightGBM's `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 # The first 32 powers of two leave different remainders on division by this.
@@ -94,11 +95,15 @@ class Forest:
         return cls(starts, feature, threshold, nan_left.astype(bool), survivors, values)
 
     def predict(self, x: Array) -> Array:
-        total, columns = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32)
-        trees = (self.starts, self.feature, self.threshold, self.nan_left, self.survivors, self.values)
-        spans = [(first, min(first + _ROWS_A_THREAD, len(x))) for first in range(0, len(x), _ROWS_A_THREAD)]
-        in_threads(lambda span: _score(*span, columns, *trees, total), spans)
-        return total
+        return summed_over(_score, x, *vars(self).values())
+
+
+def summed_over(score: Callable[..., None], x: Array, *trees: Array) -> Array:
+    """Each row's total, from a kernel that scores a span of the rows."""
+    total, columns = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32)
+    spans = [(first, min(first + _ROWS_A_THREAD, len(x))) for first in range(0, len(x), _ROWS_A_THREAD)]
+    in_threads(lambda span: score(*span, columns, *trees, total), spans)
+    return total
 
 
 @kernel
@@ -129,9 +134,9 @@ def _score(
     survivors: Array, values: Array, total: Array,
 ) -> None:  # fmt: skip
     everything = np.uint32(0xFFFFFFFF)
-    bits = np.empty(_BLOCK, np.uint32)
-    for low in range(first, last, _BLOCK):
-        size = min(_BLOCK, last - low)
+    bits = np.empty(BLOCK, np.uint32)
+    for low in range(first, last, BLOCK):
+        size = min(BLOCK, last - low)
         for tree in range(len(starts) - 1):
             bits[:size] = everything
             for split in range(starts[tree], starts[tree + 1]):
@@ -144,4 +149,7 @@ def _score(
                         bits[row] &= everything if x[row] <= cut else mask
             for row in range(size):
                 lowest = np.uint32(bits[row] & np.uint32(~bits[row] + np.uint32(1)))
-                total[low + row] += values[tree, np.uint32(lowest % np.uint32(_MODULUS))]
+                bits[row] = lowest % np.uint32(_MODULUS)
+            leaves, totals = values[tree], total[low : low + size]
+            for row in range(size):
+                totals[row] += leaves[bits[row]]

@@ -11,6 +11,7 @@ from pydantic import Field
 from pipeline.compiled import Array
 from pipeline.training.learners import ROWS_FOR_BINS, Batch, Job, Predictor
 from pipeline.training.learners._booster import BoosterParams, names
+from pipeline.training.learners._symmetric import SymmetricForest
 
 LIBRARIES = ("catboost",)
 SPACE = {
@@ -91,12 +92,15 @@ def fit(train: Batch, stop: Batch, params: Params, job: Job) -> Array:
     metadata = model.get_metadata()
     for name in set(_VOLATILE) & set(metadata.keys()):
         del metadata[name]
-    model.save_model(str(job.folder / "model.cbm"))
+    model.save_model(str(job.folder / "model.json"), "json")
     return importance
 
 
 def load(folder: Path, threads: int) -> Predictor:
+    (path,) = folder.glob("model.*")
+    if path.suffix == ".json" and (forest := SymmetricForest.from_catboost(path.read_bytes())):
+        return lambda x, offset: forest.predict(x)
     from catboost import CatBoost
 
-    model = CatBoost().load_model(blob=(folder / "model.cbm").read_bytes())
+    model = CatBoost().load_model(str(path), path.suffix[1:])
     return lambda x, offset: np.asarray(model.predict(x, prediction_type="RawFormulaVal", thread_count=threads))
