@@ -21,6 +21,7 @@ from pipeline.features import (
 )
 from pipeline.latent.subjects import lineage, listed
 
+from ._encoding import keys_needed, wants
 _ANCESTOR_LEVELS = (1, 2)
 
 
@@ -59,21 +60,23 @@ def fit(source: pl.DataFrame, params: Params, catalog: Catalog, protocol: str) -
     return {"mean": source["correct"].mean() or 0.5, "subjects": catalog.size("subject"), "keys": tables}
 
 
-def transform(rows: pl.DataFrame, state: State, params: Params, catalog: Catalog, protocol: str) -> pl.DataFrame:
-    view = View(rows)
+def transform(
+    rows: pl.DataFrame, state: State, params: Params, catalog: Catalog, protocol: str, needed: set[str] | None
+) -> pl.DataFrame:
+    view, columns = View(rows), dict[str, Array]()
+    if wants(needed, "subjects", "depth", "children", "ancestor"):
+        tags = view.ints("tags")[view.wanted]
+        columns |= {name: by_list[tags] for name, by_list in _shape(catalog, state["subjects"]).items()}
     exploded, row = _by_subject(view, catalog, ["student", "step", "correct", "wanted", *reads(params)])
     values = np.column_stack([exploded.correct == 1, exploded.seen])
-    columns = {
-        name: by_list[view.ints("tags")[view.wanted]] for name, by_list in _shape(catalog, state["subjects"]).items()
-    }
     place = np.searchsorted(view.wanted, row[exploded.wanted])
-    for key in params.keys:
+    for key in keys_needed(params.keys, needed):
         sums = read_sums(exploded, key, values, state["keys"][name_of(key)], protocol)
         encoded = (sums[:, 0] + params.smoothing * state["mean"]) / (sums[:, 1] + params.smoothing)
         columns |= {
             f"{how}({name_of(key)})": value for how, value in _summaries(encoded, place, len(view.wanted)).items()
         }
-    return view.frame(columns)
+    return view.frame(columns, needed)
 
 
 def _by_subject(view: View, catalog: Catalog, columns: list[str]) -> tuple[View, Array]:

@@ -4,7 +4,7 @@ from pipeline.presets._survey import InitRequest, Survey, survey
 from pipeline.presets._training import StageWriter, block, line
 
 _RESIDUALS = "student+tags student+quiz student+confidence question+group question+confidence confidence"
-_LIGHTGBM = "{rounds: 100, patience: 10, learning_rate: 0.12, feature_fraction: 0.6}"
+_LIGHTGBM = "{rounds: 100, patience: 10, learning_rate: 0.15, num_leaves: 20, max_bin: 63, feature_fraction: 0.4}"
 
 
 def render(request: InitRequest) -> str:
@@ -18,8 +18,8 @@ def for_survey(found: Survey) -> str:
         line("ability", "sweeps: 5, calibration_rows: 0"),
         writer.keyed("residuals", _RESIDUALS.split(), "kind: residual_encoding", needs=["ability"]),
         line("recency", "needs: [ability]", when=writer.forecast),
-        line("similar_questions", "needs: [ability]", when=not writer.forecast and not writer.has("quiz")),
+        line("similar_questions", "needs: [ability], neighbours: 40", when=not (writer.forecast or writer.has("quiz"))),
         block("meta", "offset: ability", f"models: {{lightgbm: {_LIGHTGBM}}}"),
         line("stack", "needs: [meta], models: []", "calibrates, and keeps the ability model if trees add nothing"),
     ]
-    return writer.render("folds: 1, blocks: 8, max_rows: 150000, seed: 0", stages)
+    return writer.render(f"folds: 1, blocks: {8 if writer.forecast else 5}, max_rows: 150000, seed: 0", stages)
