@@ -22,6 +22,7 @@ from pipeline.features import (
 from pipeline.latent.subjects import lineage, listed
 
 from ._encoding import keys_needed, wants
+
 _ANCESTOR_LEVELS = (1, 2)
 
 

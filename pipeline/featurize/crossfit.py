@@ -14,9 +14,10 @@ from pipeline.featurize.family import State
 from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, needed_from, with_upstream, without
 
 
-def as_rows(answers: pl.DataFrame, wanted: Array | pl.Series | bool = True) -> pl.DataFrame:
+def as_rows(answers: pl.DataFrame, wanted: Array | bool = True) -> pl.DataFrame:
     """A sorted log as features are given it."""
-    return answers.drop("answer_id", strict=False).with_row_index("row").with_columns(wanted=wanted)
+    flags = pl.Series("wanted", np.full(len(answers), wanted))
+    return without(answers, ["answer_id", "wanted"]).with_row_index("row").hstack([flags])
 
 
 def hide_outcomes(rows: pl.DataFrame, visible: Array, availability: Availability) -> pl.DataFrame:
@@ -183,7 +184,8 @@ def transform_with(
 ) -> pl.DataFrame:
     """The columns of the wanted rows, from fitted states. `needed` names the only ones to make, by their stage."""
     stages = stages if needed is None else with_upstream(needed, stages)
-    everyone, upstream, columns = rows.with_columns(wanted=True), dict[str, pl.DataFrame](), list[pl.Series]()
+    everyone, wanted = rows.with_columns(wanted=True), rows["wanted"]
+    upstream, columns = dict[str, pl.DataFrame](), list[pl.Series]()
     for stage in stages:
         own, passed = set(() if needed is None else needed.get(stage.name, ())), needed_from(stage, stages)
         feeds = any(stage.name in other.needs for other in stages)
@@ -195,5 +197,5 @@ def transform_with(
         if feeds:
             upstream[stage.name] = made if passed is None else without(made, set(made.columns) - passed)
             common = stage.sharing(states[stage.name], common)
-        columns.extend((each.filter(rows["wanted"]) for each in made) if feeds else made)
+        columns.extend(each.filter(wanted) if feeds else each for each in made if needed is None or each.name in own)
     return pl.DataFrame(columns)

@@ -165,14 +165,13 @@ class View:
 
         With `needed`, other columns are left out.
         """
-        series = [self.rows["row"].filter(self.rows["wanted"])]
+        wanted = self.rows["wanted"]
+        series = [self.rows["row"].filter(wanted)]
         for name, values in columns.items():
             if needed is not None and name not in needed and len(values.shape) == 1:
                 continue
             if isinstance(values, pl.Series):
-                series.append(
-                    (values.filter(self.rows["wanted"]) if len(values) > len(self.wanted) else values).alias(name)
-                )
+                series.append((values.filter(wanted) if len(values) > len(self.wanted) else values).alias(name))
                 continue
             picked = values if len(values) == len(self.wanted) else values[self.wanted]
             picked = picked.astype(_STORED_AS.get(picked.dtype.kind, picked.dtype), copy=False)
@@ -183,9 +182,9 @@ class View:
 
 def at(values: Array, positions: Array, missing: float = np.nan) -> Array:
     """`values[positions]`, with `missing` where a position is -1 or past the end."""
-    inside = (positions >= 0) & (positions < len(values))
     if len(values) == 0:
         return np.full((len(positions), *values.shape[1:]), missing)
+    inside = (positions >= 0) & (positions < len(values))
     return np.where(inside.reshape(-1, *[1] * (values.ndim - 1)), values.take(positions, axis=0, mode="clip"), missing)
 
 

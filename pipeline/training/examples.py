@@ -59,9 +59,15 @@ class Examples:
         """From the `chosen` positions. `rows` has `correct` and, for the `option` target, `option` and `key`."""
         if target == "correct":
             return cls(features, chosen, y=rows["correct"].fill_null(-1).to_numpy()[chosen])
-        place, option = np.nonzero(rows["key"].to_numpy()[chosen, None] != np.arange(n_options))
-        picked = rows["option"].fill_null(-1).to_numpy()[chosen[place]]
-        return cls(features, chosen[place], option, (picked == option).astype(np.int8))
+        each = cls.of_distractors(features, rows["key"].to_numpy()[chosen], n_options)
+        picked = rows["option"].fill_null(-1).to_numpy()[chosen[each.row]]
+        return cls(features, chosen[each.row], each.option, (picked == each.option).astype(np.int8))
+
+    @classmethod
+    def of_distractors(cls, features: pl.DataFrame, key: Array, n_options: int) -> "Examples":
+        """Every option but its `key`, for each row, with no labels."""
+        row, option = np.nonzero(key[:, None] != np.arange(n_options))
+        return cls(features, row, option)
 
     def __len__(self) -> int:
         return len(self.row)

@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.compiled import Array
 from pipeline.data.ordering import arrange
+from pipeline.featurize.stage import without
 
 PLACE, _SOURCE = "_place", "_source"
 
@@ -31,7 +32,7 @@ class KnownAnswers:
         counts = self.counts(students)
         first = self._starts[np.minimum(students, len(self._starts) - 1)]
         rows: Array = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        return self.answers[rows].drop("step")
+        return without(self.answers[rows], ["step"])
 
 
 def merge(
@@ -41,7 +42,7 @@ def merge(
 
     It is recognised by its id, or by its student, question and `moment`. No place among ties depends on `outcomes`.
     """
-    frames = [scored, *(frame.with_columns(pl.lit(None, scored[PLACE].dtype).alias(PLACE)) for frame in others[::-1])]
+    frames = [scored, *(frame.hstack([scored[PLACE].clear(len(frame))]) for frame in others[::-1])]
     rows = pl.concat(frames)
     source = pl.Series(_SOURCE, np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]))
     for names in (["answer_id"], moment):

@@ -17,8 +17,8 @@ from pipeline.data.rows import RowReader, Rows
 from pipeline.data.split import spare_rows
 from pipeline.featurize.crossfit import as_rows, fit_states, hide_outcomes, transform_with
 from pipeline.featurize.family import State
-from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free
-from pipeline.featurize.view import at
+from pipeline.featurize.stage import CommonArguments, FeatureStage, label_free, without
+from pipeline.featurize.view import View, at
 from pipeline.latent.choices import learn_keys
 from pipeline.training.dataset import Dataset
 from pipeline.training.ensemble import Ensemble
@@ -96,9 +96,9 @@ class TrainedModel:
         columns = {"p_correct": pl.Series(table[:, 0])}
         if "option" in self.ensembles:
             options = catalog.ids["option"]
-            columns["option"] = options.gather(table[:, 1:].argmax(axis=1))
+            columns["option"] = options[table[:, 1:].argmax(axis=1)]
             columns |= {f"p_option_{label}": pl.Series(table[:, number]) for number, label in enumerate(options, 1)}
-        return rows.ids.with_columns(**columns)
+        return without(rows.ids, columns).hstack([each.alias(name) for name, each in columns.items()])
 
     def probabilities(
         self, rows: pl.DataFrame, history: Sequence[pl.DataFrame], catalog: Catalog, progress: Progress = _silent
@@ -124,9 +124,9 @@ class TrainedModel:
             others = [self.known.of(students), *(_among(part, students) for part in history)]
             own = _among(rows, students) if len(batches) > 1 else rows
             log = merge(others, own, self.reader.recipe.moment, self.availability.outcomes)
-            wanted = log[PLACE].is_not_null()
-            features = transform_with(self.stages, self.states, as_rows(log.drop(PLACE), wanted), common, self.columns)
-            yield log.filter(wanted), features
+            wanted = log[PLACE].is_not_null().to_numpy()
+            shown = as_rows(without(log, [PLACE]), wanted)
+            yield log[np.flatnonzero(wanted)], transform_with(self.stages, self.states, shown, common, self.columns)
 
     def _batches(self, student: Array) -> list[Array]:
         students, counts = np.unique(student, return_counts=True)
@@ -138,10 +138,10 @@ class TrainedModel:
         p_correct = expit(self.ensembles["correct"].logits(Examples(features, positions)).astype(np.float64))
         if "option" not in self.ensembles:
             return np.asarray(p_correct[:, None])
-        key = at(self.keys, rows["question"].to_numpy(), -1)
-        if "key" in rows:
-            key = np.where(key < 0, rows["key"].fill_null(-1).to_numpy(), key)
-        examples = Examples.of("option", features, rows.with_columns(key=key), positions, n_options)
+        view = View(rows)
+        key = at(self.keys, view.question, -1)
+        key = np.where(key < 0, view.ints("key"), key)
+        examples = Examples.of_distractors(features, key, n_options)
         options = option_probabilities(examples, self.ensembles["option"].logits(examples), p_correct, key, n_options)
         return np.column_stack([p_correct, options])
 

@@ -30,10 +30,8 @@ class SymmetricForest:
         if not (trees := model.get("oblivious_trees")) or model["scale_and_bias"] != [1, [0]]:
             return None
         levels = [tree["splits"] or [] for tree in trees]
-        feature, border = (
-            np.array([split[name] for splits in levels for split in splits], dtype)
-            for name, dtype in (("float_feature_index", np.int64), ("border", np.float32))
-        )
+        feature = np.array([split["float_feature_index"] for splits in levels for split in splits], np.int64)
+        border = np.array([split["border"] for splits in levels for split in splits], np.float32)
         above = np.array([each["nan_value_treatment"] == "AsTrue" for each in model["features_info"]["float_features"]])
         depths, values = np.array(list(map(len, levels))), np.concatenate([tree["leaf_values"] for tree in trees])
         starts, first_leaf = (np.append(0, np.cumsum(sizes)) for sizes in (depths, 2**depths))
