@@ -114,9 +114,9 @@ def _in_topic(
 
     shared, expected = products(owner, residual), products(owner, variance)
     scale = (expected.sum(axis=1) + 1) ** -0.25
-    shuffles = (owner[np.lexsort((rng.random(len(owner)), local))] for _ in range(_SHUFFLES))
+    shuffles = (owner[np.argsort(local + rng.random(len(owner)))] for _ in range(_SHUFFLES))
     by_chance = [_structure(products(owners, residual), scale) for owners in shuffles]
-    if _structure(shared, scale) <= np.mean(by_chance) + _DEVIATIONS * np.std(by_chance, ddof=1) + 1e-9:
+    if _structure(shared, scale) <= np.mean(by_chance) + _DEVIATIONS * np.std(by_chance, ddof=1) + 1e-5:
         return
     weights = np.where(siblings, NEVER, _LEANING * shared - _LEANING**2 / 2 * expected)
     np.fill_diagonal(weights, 0)
@@ -129,5 +129,5 @@ def _in_topic(
 
 def _structure(shared: Array, scale: Array) -> float:
     """The two largest eigenvalues, which any group of options that go together raises."""
-    size = len(shared)
-    return float(eigvalsh(shared * scale * scale[:, None], subset_by_index=(size - 2, size - 1)).sum())
+    size, scaled = len(shared), (shared * scale * scale[:, None]).astype(np.float32)
+    return float(eigvalsh(scaled, subset_by_index=(size - 2, size - 1)).sum())
