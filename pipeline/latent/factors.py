@@ -20,8 +20,8 @@ from pipeline.latent.items import inverses
 from pipeline.latent.links import LOGIT_SCALE, Curve, match_moments
 from pipeline.latent.marginal import MarginalFit
 
-_SWEEPS, _PARTS = 12, 4
-_BATCH_CELLS = 1 << 20
+_SWEEPS = 7
+_BATCH_CELLS, _BATCHES_A_PART = 1 << 18, 12
 # Topics that add less than this to the probit's variance, which is 1 without them, are left out.
 _NEGLIGIBLE = 0.02
 _START_STRENGTH = 0.3
@@ -52,15 +52,22 @@ class Sites:
         self.question, self.signs = question, signs.astype(np.float32)
         self.precision, self.pull = np.zeros((2, *question.shape), np.float32)
 
+    def links(self, loadings: Array) -> Array:
+        """Each answer's `loadings` times its student's covariance. The smaller of two matrices is inverted."""
+        weighted = loadings.mT * self.precision[:, None]
+        identity = np.eye(min(loadings.shape[1:]), dtype=loadings.dtype)
+        if loadings.shape[1] < loadings.shape[2]:
+            return np.asarray(inverses(loadings @ weighted + identity) @ loadings)
+        return np.asarray(loadings @ inverses(weighted @ loadings + identity))
+
     def students(self, loadings: Array) -> tuple[Array, Array]:
         """Each student's mean and covariance, given the `loadings` of each answer."""
-        weighted = loadings.mT * self.precision[:, None]
-        covariance = inverses(weighted @ loadings + np.eye(loadings.shape[2], dtype=loadings.dtype))
-        return np.matvec(covariance, np.vecmat(self.pull, loadings)), covariance
+        links = self.links(loadings)
+        return np.vecmat(self.pull, links), np.eye(loadings.shape[2]) - (links.mT * self.precision[:, None]) @ loadings
 
-    def refit(self, model: FactorModel, loadings: Array, mean: Array, covariance: Array) -> tuple[Array, Array]:
+    def refit(self, model: FactorModel, loadings: Array, links: Array) -> tuple[Array, Array]:
         """Step every site. Returns each cavity: the probit's moments, less easiness, from the other answers alone."""
-        probit, variance = np.matvec(loadings, mean), np.vecdot(loadings @ covariance, loadings)
+        probit, variance = np.matvec(loadings, np.vecmat(self.pull, links)), np.vecdot(links, loadings)
         stretch = 1 / np.maximum(1 - self.precision * variance, 0.05)
         probit, variance = (probit - self.pull * variance) * stretch, variance * stretch
         easiness, guess = model.easiness[self.question], model.guess[self.question]
@@ -72,33 +79,30 @@ class Sites:
 
     def settle(self, model: FactorModel, sweeps: int) -> Array:
         """Fit the sites, on which the answers' order has no bearing, and return each student's mean."""
-        loadings = narrow = model.loadings[self.question].astype(float)
-        if (answers := loadings.shape[1]) < loadings.shape[2]:
-            # A few answers span only as many dimensions.
-            narrow = np.linalg.cholesky(loadings @ loadings.mT + 1e-9 * np.eye(answers))
+        loadings = model.loadings[self.question]
         for _ in range(sweeps):
-            self.refit(model, narrow, *self.students(narrow))
-        return np.asarray(np.vecmat(self.pull - self.precision * np.matvec(narrow, self.students(narrow)[0]), loadings))
+            self.refit(model, loadings, self.links(loadings))
+        return np.asarray(np.vecmat(self.pull, self.links(loadings)))
 
 
 def _sweep(model: FactorModel, slope: Array, centre: float, batches: list[Sites]) -> tuple[Array, Array]:
     """The students' moments, and each question's information with its gradient as one more column."""
-    moments, products = np.zeros((3, model.loadings.shape[1])), np.zeros((len(slope), GAPS, GAPS + 1))
-    stretch = np.sqrt(1 + np.vecdot(model.loadings[:, 1:], model.loadings[:, 1:])) / LOGIT_SCALE
+    moments, answers = np.zeros((3, model.loadings.shape[1])), []
     for batch in batches:
-        loadings, real = model.loadings[batch.question], batch.signs != 0
-        mean, covariance = batch.students(loadings)
-        moments += mean.sum(axis=0), (mean**2).sum(axis=0), np.einsum("sdd->d", covariance)
-        probit, variance = (each[real] for each in batch.refit(model, loadings, mean, covariance))
-        question, right = batch.question[real], batch.signs[real] > 0
-        whole, guess = probit + model.easiness[question], model.guess[question]
-        chance, rise = Curve.at(whole, variance, guess)
-        by_slope = (probit - whole * variance / (1 + variance)) / slope[question] + centre * stretch[question]
-        terms = np.array([rise * stretch[question], rise * by_slope, (1 - chance) * guess, right - chance])
-        terms /= np.sqrt(chance * (1 - chance))
-        for row, column in np.ndindex(GAPS, GAPS + 1):
-            products[:, row, column] += np.bincount(question, terms[row] * terms[column], len(slope))
-    return moments, products
+        loadings, real = model.loadings.take(batch.question, axis=0), batch.signs != 0
+        links = batch.links(loadings)
+        mean, known = np.vecmat(batch.pull, links), np.tensordot(batch.precision, links * loadings, 2)
+        moments += mean.sum(axis=0), (mean**2).sum(axis=0), len(mean) - known
+        answers.append([each[real] for each in (batch.question, batch.signs > 0, *batch.refit(model, loadings, links))])
+    question, right, probit, variance = map(np.concatenate, zip(*answers, strict=True))
+    stretch = np.sqrt(1 + np.vecdot(model.loadings[:, 1:], model.loadings[:, 1:]))[question] / LOGIT_SCALE
+    whole, guess = probit + model.easiness[question], model.guess[question]
+    chance, rise = Curve.at(whole, variance, guess)
+    by_slope = (probit - whole * variance / (1 + variance)) / slope[question] + centre * stretch
+    terms = np.array([rise * stretch, rise * by_slope, (1 - chance) * guess, right - chance])
+    terms /= np.sqrt(chance * (1 - chance))
+    products = [[np.bincount(question, row * column, len(slope)) for row in terms[:GAPS]] for column in terms]
+    return moments, np.transpose(products)
 
 
 def _batches(responses: Responses, dimensions: int) -> Iterator[Sites]:
@@ -108,8 +112,8 @@ def _batches(responses: Responses, dimensions: int) -> Iterator[Sites]:
     order = np.argsort(-lengths, kind="stable")
     while len(order):
         longest = int(lengths[order[0]])
-        size = max(_BATCH_CELLS // (dimensions * max(longest, dimensions)), 1)
-        size = min(size, int(np.sum(2 * lengths[order] > longest)))
+        size = max(_BATCH_CELLS // (dimensions * longest), 1)
+        size = min(size, int(np.sum(lengths[order] > 0.8 * longest)))
         chosen, order = order[:size], order[size:]
         real = np.arange(longest) < lengths[chosen, None]
         rows = np.where(real, starts[chosen, None] + np.arange(longest), 0)
@@ -125,6 +129,7 @@ def with_topics(fit: MarginalFit, directions: Array) -> tuple[MarginalFit, Array
     """
     params, prior, strength = fit.params.copy(), deepcopy(fit.prior), np.full(directions.shape[1], _START_STRENGTH)
     batches = list(_batches(fit.responses, len(strength) + 1))
+    parts = [batches[at : at + _BATCHES_A_PART] for at in range(0, len(batches), _BATCHES_A_PART)]
     students = sum(len(batch.question) for batch in batches)
     refit = params.shape[1] == GAPS and 2 * len(fit.responses.question) < students * len(params)
     for sweep in range(_SWEEPS + 1):
@@ -135,14 +140,14 @@ def with_topics(fit: MarginalFit, directions: Array) -> tuple[MarginalFit, Array
         if sweep == _SWEEPS:
             break
         model = FactorModel.around(intercept + slope * fit.mean, slope * fit.spread, expit(guess), topics)
-        totals = in_threads(partial(_sweep, model, slope, fit.mean), (batches[at::_PARTS] for at in range(_PARTS)))
-        (sums, squares, variances), products = (np.sum(each, axis=0) for each in zip(*totals, strict=True))
+        totals = in_threads(partial(_sweep, model, slope, fit.mean), parts)
+        (sums, squares, variances), products = (sum(each) for each in zip(*totals, strict=True))
         # The sites start empty, and need two passes before they say anything.
         if sweep < 2:
             continue
-        # MacKay's fixed-point step.
+        # Twice MacKay's fixed-point step, which alone takes 20 sweeps to settle.
         ratio = squares[1:] + _PRIOR_COUNT * (_START_STRENGTH / strength) ** 2
-        strength *= np.clip(ratio / (students - variances[1:] + _PRIOR_COUNT), 0.5, 2) ** 0.5
+        strength *= np.clip(ratio / (students - variances[1:] + _PRIOR_COUNT), 0.5, 2)
         if refit:
             params += prior.step(params, products[:, :, GAPS], products[:, :, :GAPS])[0]
         if refit and not fit.anchored:

@@ -10,7 +10,7 @@ from scipy.special import logit
 from pipeline.compiled import Array
 from pipeline.latent.curves import GAPS, GUESS
 
-_FREEDOM = 3
+_FREEDOM = 8
 # Standard deviations for the intercept, slope and guess: of the centre, of a topic's effect, and between questions.
 _OF_CENTRE, _OF_TOPIC, _USUAL = np.array([[3.0, 1.0, 1.0], [0.5, 0.15, 1e-3], [1.2, 0.55, 0.5]])
 _USUAL_SLOPE = 1.3
@@ -73,7 +73,8 @@ class ItemPrior:
         ties = self.fitted * precisions[:, :GAPS]
         follows = covariance[:, :, :GAPS] * ties[:, None]
         weights = ties[:, :, None] * (np.eye(GAPS) - follows[:, :GAPS])
-        system = np.block([[(self.design.T * each) @ self.design for each in row] for row in weights.T])
+        design = self.design.astype(np.float32)
+        system = np.block([[(design.T * each) @ design for each in row] for row in weights.T.astype(np.float32)])
         return covariance, follows, system + np.diag(self.penalty.ravel())
 
     def _refit_spread(self, gaps: Array, variances: Array) -> None:

@@ -27,6 +27,8 @@ SCORING_GRID = np.linspace(-7, 7, 281)
 _MOST_ROUNDS = 200
 # The fit ends when parameters move by this share of their standard errors.
 _SETTLED = 0.003
+# Moves are extrapolated when they are this small, and the cosine between two of them is this large.
+_CREEPING, _IN_LINE, _MOST_AHEAD = 0.3, 0.98, 8.0
 # The standard normal counts as this many students, which tiny logs need.
 _PRIOR_STUDENTS = 2
 _STUDENTS_A_BLOCK = 10_000
@@ -124,7 +126,7 @@ def fit_curves(
     fixed[responses.levels > 2, GUESS] = NO_GUESSING
     prior = ItemPrior(np.empty((size, 0)) if topics is None else topics, fixed, usual_guess)
     anchored, present = not np.isnan(fixed[:, SLOPE]).all(), np.diff(responses.matrix.indptr) > 0
-    params, mean, spread = prior.means(), 0.0, 1.0
+    params, mean, spread, last = prior.means(), 0.0, 1.0, np.zeros(fixed.size)
     for _ in range(_MOST_ROUNDS):
         weights = posterior(responses.matrix @ log_chances(params, responses, mean + spread * GRID), GRID)
         counts = responses.matrix.T @ weights
@@ -136,11 +138,23 @@ def fit_curves(
         else:
             # Moving the students' mean and scale into the questions saves most of EM's rounds.
             grid = (GRID - shift) / stretch
+        effects = prior.effects.copy()
         move, errors = prior.step(params, *_derivatives(params, responses, grid, counts))
-        params = params + move
-        if np.sqrt(np.mean((move / errors) ** 2)) < _SETTLED and (not anchored or abs(shift) < _SETTLED / 10):
+        params, drift = params + move, (move / errors).ravel()
+        if np.sqrt(np.mean(drift**2)) < _SETTLED and (not anchored or abs(shift) < _SETTLED / 10):
             break
+        ahead = 0 if anchored else _rounds_ahead(drift, last)
+        params, last = params + ahead * move, drift * (not ahead)
+        prior.effects += ahead * (prior.effects - effects)
     return MarginalFit(responses, params, prior, mean, spread, anchored)
+
+
+def _rounds_ahead(move: Array, last: Array) -> float:
+    """Aitken's extrapolation. EM creeps along a line when guessing is small, so its moves to come can be summed."""
+    size, before = np.sqrt(np.mean(np.square([move, last]), axis=1))
+    if size >= min(before, _CREEPING) or np.mean(move * last) < _IN_LINE * size * before:
+        return 0
+    return float(min(size / (before - size), _MOST_AHEAD))
 
 
 def _derivatives(params: Array, responses: Responses, grid: Array, counts: Array) -> tuple[Array, Array]:
