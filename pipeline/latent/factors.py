@@ -8,7 +8,7 @@ what the student's *other* answers imply, which gives the gradient of the margin
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -141,7 +141,7 @@ def with_topics(fit: MarginalFit, directions: Array) -> tuple[MarginalFit, Array
             break
         model = FactorModel.around(intercept + slope * fit.mean, slope * fit.spread, expit(guess), topics)
         totals = in_threads(partial(_sweep, model, slope, fit.mean), parts)
-        (sums, squares, variances), products = (sum(each) for each in zip(*totals, strict=True))
+        (sums, squares, variances), products = (reduce(np.add, each) for each in zip(*totals, strict=True))
         # The sites start empty, and need two passes before they say anything.
         if sweep < 2:
             continue
