@@ -13,6 +13,10 @@ STUDENTS_PER_CONTEXT = 4
 # How often a log that really was random is refused. Less is asked of one that says how its actions were drawn.
 _FALSE_ALARMS = {"estimated": 0.01, "logged": 0.001, "uniform": 0.001}
 _NEGLIGIBLE = 0.1
+_OWN_ROW = "The column of probabilities must hold the chance of the action in its own row."
+_SAY_HOW = (
+    "Give the probabilities with which actions were drawn, or the groups within which they were (`estimate_within`)."
+)
 
 
 @dataclass(frozen=True)
@@ -55,16 +59,13 @@ def bias(trial: Trial, balances: list[Balance]) -> list[str]:
     """Reasons to think that the estimates measure who got each action, and not what it did."""
     reasons = []
     if trial.source == "logged" and (odd := trial.misweighted()):
-        reasons.append(
-            f"the logged probabilities do not fit how often {', '.join(odd)} was given. "
-            "The column must hold the chance of the action in its own row."
-        )
+        reasons.append(f"the logged probabilities do not fit how often {', '.join(odd)} was given. {_OWN_ROW}")
     if uneven := sorted((each for each in balances if each.beyond_chance), key=lambda each: -each.gap):
         shown = ", ".join(f"{each.context} by {each.gap:.1f}" for each in uneven[:3])
+        advice = _OWN_ROW if trial.source == "logged" else _SAY_HOW
         reasons.append(
             f"the contexts predict the action. The actions' students differed in {shown} standard deviations, so a "
-            "difference in results need not come from the actions. Give the probabilities with which actions were "
-            "drawn, or the groups within which they were (`estimate_within`)."
+            f"difference in results need not come from the actions. {advice}"
         )
         if trial.unlisted.size:
             reasons[-1] += " Take out of `balance` any column that came after the action."

@@ -1,6 +1,7 @@
 """Contexts from a table's own columns: numbers are standardised, and text becomes one indicator for each category."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations_with_replacement
 from math import isqrt
 
@@ -14,6 +15,7 @@ from pipeline.config.params import Settings
 from pipeline.data.roles import USUAL_NAMES
 from pipeline.errors import UserError
 from pipeline.tables.cells import Cells
+from pipeline.tables.time_formats import CALENDAR
 
 STUDENT = (*USUAL_NAMES["student"], "id", "name")
 MAX_CATEGORIES = 20
@@ -39,7 +41,7 @@ class Feature(Settings):
 
     def raw(self, cells: Cells) -> Array:
         if self.category is None:
-            return _numbers(cells, self.column).to_numpy()
+            return numbers(cells, self.column).to_numpy()
         indicator = {each: float(each == self.category) for each in self.known}
         return _labels(cells, self.column).replace_strict(indicator, default=None, return_dtype=pl.Float64).to_numpy()
 
@@ -111,18 +113,19 @@ def _labels(cells: Cells, column: str) -> pl.Series:
     return cells.ids(column, optional=True).str.to_lowercase()
 
 
-def _numbers(cells: Cells, column: str) -> pl.Series:
-    """Numbers, or yes and no. A bad cell is reported as a bad number."""
-    try:
+def numbers(cells: Cells, column: str) -> pl.Series:
+    """Numbers, yes and no, or dates as seconds. A bad cell is reported as a bad number."""
+    with suppress(UserError):
         return cells.scores(column)
-    except UserError:
-        return cells.numbers(column)
+    with suppress(UserError):
+        return cells.times(column, CALENDAR)[0]
+    return cells.numbers(column)
 
 
 def _expand(cells: Cells, column: str) -> list[Feature]:
     labels = _labels(cells, column).drop_nulls()
     try:
-        _numbers(cells, column)
+        numbers(cells, column)
     except UserError:
         # Mostly numbers means a mistyped number, not a category.
         if 2 * labels.str.contains(r"^[-+]?[\d.,]+%?$").sum() > len(labels):

@@ -1,12 +1,12 @@
 """Choosing learning actions: from a trial's log, from a first assessment, or on a simulated class."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.bandits.columns import STUDENT, fit_features
+from pipeline.bandits.columns import STUDENT
+from pipeline.bandits.confounders import sort_columns
 from pipeline.bandits.logs import LogColumns, trial_of
 from pipeline.config.params import first_fault
 from pipeline.data.roles import USUAL_NAMES
@@ -31,7 +31,12 @@ _PATTERNS = {
 }
 _LISTS = ("outcomes", "contexts", "balance", "estimate_within", "scale")
 _ABOUT_OTHERS = ("cov_", "credit_outcome_", "max_outcome_")
-_MOST_CHECKED = 20
+# Someone who gives one of these has said what decided the actions, so other columns are not suspected.
+_DESIGN = {"balance", "estimate_within"}
+_ADVICE = {
+    "balance": "# Of `balance`, move what was known beforehand to `contexts`, and take out what came afterwards.",
+    "estimate_within": "# Actions seem to go with the groups of `estimate_within`, so they are compared within each.",
+}
 _SIMULATED = """\
   class:  # simulated: the bandit paper's own data is not public
     kind: bandit_simulation
@@ -96,11 +101,13 @@ def _log_lines(path: Path, request: InitRequest, header: Header) -> list[str]:
     named += [columns.student or find_column(header.names, STUDENT), *(columns.estimate_within or ())]
     used = {find_column(header.names, name) for name in (*named, *columns.balance) if name}
     unused = [name for name in _own_columns(header) if name not in used]
-    if columns.probability is None and "balance" not in settings and (checked := _checkable(cells, unused)):
-        settings["balance"], unused = checked, [name for name in unused if name not in checked]
-        advice.append(
-            "# Of `balance`, move what was known beforehand to `contexts`, and take out what came afterwards."
-        )
+    if columns.probability is None and not _DESIGN & request.columns.keys():
+        checked, within = sort_columns(cells, unused, columns.action)
+        unused = [name for name in unused if name not in (*checked, *within)]
+        for setting, names in (("balance", checked), ("estimate_within", within)):
+            if names:
+                settings[setting] = names
+                advice.append(_ADVICE[setting])
     columns = _checked(_marks(cells, columns.outcomes) | settings)
     trial_of(cells, columns)
     if unused:
@@ -133,17 +140,6 @@ def _marks(cells: Cells, outcomes: list[str]) -> dict[str, object]:
 
     marks = {"credit": stated("credit"), "scale": {name: (0, top) for name, top in stated("max").items()}}
     return {setting: values for setting, values in marks.items() if values}
-
-
-def _checkable(cells: Cells, names: list[str]) -> list[str]:
-    """The columns that hold numbers or a few categories, up to a limit on the values that they make."""
-    found, values = [], 0
-    for name in names:
-        with suppress(UserError):
-            if 0 < (count := len(fit_features(cells, [name]))) <= _MOST_CHECKED - values:
-                found.append(name)
-                values += count
-    return found
 
 
 def _guessed(header: Header) -> dict[str, object]:

@@ -201,3 +201,31 @@ def test_no_command_writes_over_a_file_that_is_read(cli, rounds, target):
     for command in (("log", "class.json"), ("assign", "class.json", "roster.csv", "--round", "4")):
         assert "Give another name" in cli("bandit", *command, "-o", target)[1]
     assert (Path(target).read_bytes(), Path("class.json").read_bytes()) == before
+
+
+CAUSES = {
+    "many schools": lambda rank: {"campus": [f"S{at * 7 % 30}" for at in rank // 10]},
+    "numbered schools": lambda rank: {"school_id": rank // 10 * 7 % 30},
+    "the time": lambda rank: {"began": [f"2024-02-{1 + at // 12:02} 10:{at % 12:02}" for at in rank]},
+    "the last of many columns": lambda rank: (
+        {f"noise{at}": np.random.default_rng(at).normal(size=300) for at in range(1, 22)} | {"reading": rank}
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_no_winner_is_named_when_any_recorded_column_decided_the_action(cli, tmp_path, cause):
+    rng, rank = np.random.default_rng(0), np.arange(300)
+    action, outcome = rng.random((2, 300)) < expit((rank - 150) / 50)
+    assert ttest_ind(1.0 * outcome[action], 1.0 * outcome[~action]).pvalue < 1e-6
+    table = pl.DataFrame({"action": action, "outcome": outcome, **CAUSES[cause](rank)})
+    assert through_init(cli, tmp_path, table, "[random]")["best_action"] is None
+
+
+def test_init_does_not_suspect_later_results_once_the_design_is_stated(cli, tmp_path):
+    action = np.arange(60) % 2
+    table = pl.DataFrame({"action": action, "outcome": action, "site": np.arange(60) // 20, "next_year": action})
+    table.write_csv(tmp_path / "log.csv")
+    arguments = ("--preset", "bandit", "--answers", tmp_path / "log.csv")
+    assert "balance: [site, next_year]" in cli("init", tmp_path / "unsaid", *arguments)[1]
+    assert "balance:" not in cli("init", tmp_path / "said", *arguments, "--column", "estimate_within=site")[1]
