@@ -97,9 +97,12 @@ def _datashop(file: _File) -> Export | None:
     if not by_step:
         attempt = first("Attempt At Step")
         settings |= {"where": {attempt: ["1"]}} if attempt else {"first_attempts": True}
-    dates = [re.match(r"(\d\d?)/\d", cell) for cell in file.header.values(time)] if time else []
-    if any(dates) and all(int(date[1]) <= 12 for date in dates if date):
+    dates = [date for cell in (file.header.values(time) if time else ()) if (date := re.match(r"(\d\d?)/\d", cell))]
+    if dates and all(int(date[1]) <= 12 for date in dates):
         settings["time_format"] = MONTH_FIRST
+        remarks.append(
+            f"{dates[0].string!r} is taken to have the month first, as in DataShop. Otherwise set `time_format`."
+        )
     models = [name for name in file.header.names if name.startswith("KC")]
     return Export(f"DataShop {'student-step' if by_step else 'transaction'} export", settings, remarks, models)
 

@@ -107,7 +107,8 @@ class Sample:
 
     def _from_answers(self, unused: list[str], forecast: bool, export: Export | None) -> Choices:
         """The outer parts of a joined id may be keys too, as a step's problem is."""
-        parts = [part for parts in self.settings.joined.values() for part in parts[:-1] if part in self.cells.frame]
+        ids = (self.settings.joined.get(self.roles[role], []) for role in ("student", "question"))
+        parts = [part for parts in ids for part in parts[:-1] if part in self.cells.frame]
         own = [name for name in unused if name in self.cells.frame and not (export and name in export.ignored)]
         if self.settings.wide or not (own or parts):
             return Choices({})

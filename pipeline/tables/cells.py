@@ -270,7 +270,7 @@ def _without_missing(text: pl.Series) -> pl.Series:
 
 def _bare_number(distinct: pl.Series, words: dict[str, str]) -> pl.Series:
     text = _without_missing(distinct.str.normalize("NFKC")).str.to_lowercase().replace(words)
-    return text.str.replace("\u2212", "-").str.replace_all(r"(\d)[ '\u2019](\d{3}|%)", "${1}${2}").str.strip_prefix("'")
+    return text.str.replace("\u2212", "-").str.replace_all(r"\b[ '\u2019](\d{3}|%)", "${1}").str.strip_prefix("'")
 
 
 def _mostly_numbers(text: pl.Series) -> bool:

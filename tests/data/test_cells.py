@@ -126,3 +126,7 @@ def test_an_instant_is_the_same_float_in_every_unit():
     forms = [milliseconds, milliseconds * 10**6, stamps, stamps.cast(pl.Datetime("ns")), stamps.cast(pl.String)]
     for form in forms:
         assert Cells(form.to_frame(), "file").times("x")[0].to_list() == [each / 1000 for each in milliseconds]
+
+
+def test_every_group_of_thousands_may_follow_a_space():
+    assert Cells(pl.DataFrame({"ms": ["1\xa0012\xa0000", "2 500"]}), "x").numbers("ms").to_list() == [1_012_000, 2500]

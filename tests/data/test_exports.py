@@ -71,6 +71,7 @@ def test_datashop_steps(read):
         ("P1 / x", 0, 0, ["add", "carry"]), ("P2 / x", 1, 1, ["add"]), ("P2 / x", 2, 1, ["add"]),
     ]  # fmt: skip
     assert (log["time"][0].month, found.settings.columns["subjects"]) == (2, "KC (Fine)")
+    assert "'2/1/1996 0:04' is taken to have the month first" in found.remarks[-1]
 
 
 @pytest.mark.parametrize(
