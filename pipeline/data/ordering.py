@@ -99,11 +99,13 @@ def _starts(values: Array) -> Array:
 def _settle_ties(frame: pl.DataFrame, rows: Array, key: Array, ties: Sequence[str], mixed: Sequence[str]) -> None:
     repeat = ~_starts(key)
     tied = np.flatnonzero(repeat | np.append(repeat[1:], False))
-    if len(tied):
-        columns = [pl.Series(key[tied]), *(frame[name].gather(rows[tied]) for name in ties), pl.Series(rows[tied])]
-        if mixed:
-            alike = frame.select("student", "question", *ties, *mixed)[rows[tied]]
-            luck = pl.struct(*alike.columns, copy=pl.int_range(pl.len()).over(alike.columns)).hash()
-            columns.insert(-1, alike.select(luck).to_series())
-        keys = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-        rows[tied] = keys.sort(keys.columns, nulls_last=True)[:, -1].to_numpy()
+    if not len(tied):
+        return
+    alike = pl.DataFrame([frame[name] for name in ("student", "question", *ties, *mixed)])[rows[tied]]
+    columns = [alike[name] for name in ties]
+    # numpy would make floats of long integers that have nulls, and cannot sort text that has them.
+    columns = [column.rank("dense") if column.dtype in (pl.String, pl.Int64) else column for column in columns]
+    if mixed:
+        luck = pl.struct(*alike.columns, copy=pl.int_range(pl.len()).over(alike.columns)).hash()
+        columns.append(alike.select(luck).to_series())
+    rows[tied] = rows[tied][np.lexsort([rows[tied], *(column.to_numpy() for column in columns[::-1]), key[tied]])]
