@@ -60,6 +60,8 @@ def _gradebook(config: Path, overrides: tuple[str, ...]) -> "Gradebook":
     from pipeline.serving.gradebook import Gradebook
 
     if (model_folder(config) / "model.json").exists() or not Workspace(config).path.is_file():
+        if overrides:
+            print("--set changes nothing here, since the saved model holds its own log and settings.")
         return load(config).gradebook
     log = project_log(config, overrides)
     if log.trains:

@@ -92,7 +92,9 @@ class Gradebook:
         now = self._now(codes, further["student"].to_numpy(), at)
         if at is not None:
             answers = answers.filter((pl.col("time") <= _seconds(at, catalog.timezone)).fill_null(True))
-        notes = [note for part in earlier for note in part.notes]
+        notes = [*(note for part in earlier for note in part.notes), *asked.warnings]
+        if len(absent := catalog.ids["student"].gather(np.setdiff1d(codes, answers["student"].unique()))):
+            notes.append(f"Students with no answers: {len(absent):,}, such as '{absent[0]}'.")
         warnings = [note for part in (*earlier, asked) for note in part.warnings]
         return Cohort(self.mastery.extended(catalog, further), catalog, codes, answers, now, notes, warnings)
 

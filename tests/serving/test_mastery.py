@@ -173,6 +173,12 @@ def test_the_page_is_written_on_request_and_keeps_names_as_text(cli, trained, wo
     assert not list((trained / "outputs").glob("mastery*"))
 
 
+@pytest.mark.parametrize("command", ["mastery", "recommend"])
+def test_a_misspelt_student_is_pointed_out(cli, trained, command):
+    code, output = cli(command, trained, "--student", "S1", "--student", "s2")
+    assert code == 0 and "'S1' is not 's1'" in output and "Students with no answers: 1, such as 'S1'" in output
+
+
 def test_bad_requests_are_refused(cli, trained, model, unordered, monkeypatch, tmp_path):
     monkeypatch.setattr("pipeline.serving.mastery_page.MOST_STUDENTS", 10)
     for arguments, message in [
