@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, overload
 
 from pipeline.engine.resources import refuse_forked
-from pipeline.errors import warn_of
+from pipeline.errors import UserError, warn_of
 from pipeline.folders import writing_whole
 from pipeline.tables.frames import is_pandas
 
@@ -28,6 +28,9 @@ class Model:
 
     def __init__(self, trained: "TrainedModel") -> None:
         self.trained = trained
+
+    def __reduce__(self) -> NoReturn:
+        raise UserError("A model cannot be pickled or copied. Use `model.save(folder)` and `pipeline.load(folder)`.")
 
     @property
     def metrics(self) -> dict[str, Any] | None:

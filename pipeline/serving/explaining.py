@@ -62,7 +62,7 @@ class Explainer:
 
     def explain(self, rows: object, history: object = None, by_feature: bool = False) -> tuple[Rows, pl.DataFrame]:
         """The rows as they were read, and `row`, `reason` and `logit`, perhaps a row for each `feature` of a reason."""
-        (*earlier, given), catalog = self.model.reader.read(*([] if history is None else [history]), rows)
+        given, earlier, catalog = self.model.read(rows, history)
         found = np.empty((len(given.coded), len(centre := self._centre(by_feature))))
         for wanted, features in self._unpruned.features(given.coded, [part.coded for part in earlier], catalog):
             found[wanted[PLACE].to_numpy()] = self._shares(features, by_feature) - centre
@@ -70,9 +70,7 @@ class Explainer:
         labels = pl.DataFrame(groups, {"reason": pl.String, "feature": pl.String}, orient="row")
         table = pl.DataFrame({"row": np.arange(len(found))}).join(labels, how="cross", maintain_order="left_right")
         table = table.with_columns(logit=found.ravel()).filter((pl.col("logit") != 0) | (pl.col("reason") == TYPICAL))
-        notes = [note for part in (*earlier, given) for note in part.notes]
-        warnings = [note for part in (*earlier, given) for note in part.warnings]
-        return replace(given, notes=notes, warnings=warnings), table if by_feature else table.drop("feature")
+        return given, table if by_feature else table.drop("feature")
 
     @cached_property
     def _unpruned(self) -> TrainedModel:

@@ -82,12 +82,22 @@ class TrainedModel:
         states = fit_states(self.stages, source, CommonArguments(reader.catalog, self.protocol, self.train_rows), kept)
         return replace(self, answers=answers, reader=reader, states=states)
 
-    def score(self, rows: object, history: object = None) -> tuple[Rows, pl.DataFrame]:
-        """The rows as they were read, with the notes on their history too, and their predictions in the same order."""
+    def read(self, rows: object, history: object = None) -> tuple[Rows, list[Rows], Catalog]:
+        """The rows, with the notes on their history too; that history; and the catalog of their codes."""
         (*earlier, given), catalog = self.reader.read(*([] if history is None else [history]), rows)
-        notes = [note for part in (*earlier, given) for note in part.notes]
-        warnings = [note for part in (*earlier, given) for note in part.warnings]
-        return replace(given, notes=notes, warnings=warnings), self.predictions(given, earlier, catalog)
+        late = [
+            f"In the history: Rows that come before none of their student's rows to score, not used: {count:,}."
+            for part in earlier
+            if self.protocol == "forecast" and (count := _count_late(part.coded, given.coded))
+        ]
+        notes = [*(note for part in (*earlier, given) for note in part.notes), *late]
+        warnings = [*(note for part in (*earlier, given) for note in part.warnings), *late]
+        return replace(given, notes=notes, warnings=warnings), earlier, catalog
+
+    def score(self, rows: object, history: object = None) -> tuple[Rows, pl.DataFrame]:
+        """The rows as they were read, and their predictions in the same order."""
+        given, earlier, catalog = self.read(rows, history)
+        return given, self.predictions(given, earlier, catalog)
 
     def predictions(
         self, rows: Rows, history: Sequence[Rows], catalog: Catalog, progress: Progress = _silent
@@ -144,6 +154,22 @@ class TrainedModel:
         examples = Examples.of_distractors(features, key, n_options)
         options = option_probabilities(examples, self.ensembles["option"].logits(examples), p_correct, key, n_options)
         return np.column_stack([p_correct, options])
+
+
+def _count_late(history: pl.DataFrame, rows: pl.DataFrame) -> int:
+    """How many answers in `history` come before none of their student's `rows`. A blank time or order is last."""
+    moment = [name for name in ("time", "order") if name in rows]
+    # The quick answer spares a live request, whose history is all earlier, the cost of a query.
+    if not moment or _places(history, moment[0]).max(initial=-np.inf) < _places(rows, moment[0]).min(initial=np.inf):
+        return 0
+    parts = (part.select("student", *moment, asked=part is rows) for part in (rows, history))
+    both = pl.concat(parts).sort(*moment, nulls_last=True, maintain_order=True)
+    asked = pl.col("asked").cum_sum(reverse=True).over("student")
+    return both.filter(asked == 0, pl.col("asked").any().over("student")).height
+
+
+def _places(rows: pl.DataFrame, name: str) -> Array:
+    return np.asarray(np.nan_to_num(rows[name].to_numpy(), nan=np.inf))
 
 
 def _among(rows: pl.DataFrame, students: Array) -> pl.DataFrame:
