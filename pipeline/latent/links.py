@@ -25,7 +25,7 @@ def mills_and_curvature(z: Array) -> tuple[Array, Array]:
     """The slope of log Phi, and minus its second derivative, which lies in [0, 1]."""
     slope = mills(z)
     # In the far tail `z + slope` cancels to noise.
-    small = np.minimum(z, _SERIES_BELOW) ** -2.0
+    small = np.square(1 / np.minimum(z, _SERIES_BELOW))
     series = 1 - small * (1 - small * (6 - 50 * small))
     return slope, np.where(z < _SERIES_BELOW, series, slope * (z + slope))
 
