@@ -49,18 +49,18 @@ def _anneal(weights: Array, labels: Array, pulls: Array, temperatures: Array, un
         for node in range(size):
             old = labels[node]
             members[old] -= 1
-            count, spare, top = 0, old, 0.0
+            count, top = 0, 0.0
             for group in range(size):
-                if members[group] > 0:
-                    groups[count] = group
-                    top = max(top, pulls[group, node])
-                    count += 1
-                elif members[spare] > 0:
-                    spare = group
-            groups[count] = spare
+                groups[count] = group
+                count += members[group] > 0
+            groups[count] = old if members[old] == 0 else members.argmin()
+            for at in range(count):
+                odds[at] = pulls[groups[at], node]
+                top = max(top, odds[at])
+            odds[count] = 0
             total = 0.0
             for at in range(count + 1):
-                total += np.exp(((pulls[groups[at], node] if at < count else 0.0) - top) / (temperatures[sweep] + 1e-3))
+                total += np.exp(np.float32(max((odds[at] - top) / (temperatures[sweep] + 1e-3), -50.0)))
                 odds[at] = total
             at = 0
             while at < count and odds[at] <= uniforms[sweep, node] * total:
