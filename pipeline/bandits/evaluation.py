@@ -50,12 +50,10 @@ def why_no_replay(trial: Trial, settings: EvaluationSettings) -> str | None:
 
 def evaluate(trial: Trial, recipe: Recipe, settings: EvaluationSettings) -> Json:
     """One policy's estimates."""
-    replayed = not why_no_replay(trial, settings) and replay(
-        trial, recipe, settings.shuffles, settings.resamples, settings.seed
-    )
-    return {"replay": replayed.as_json() if replayed else None} | weighting.weighted(
-        trial, recipe, settings.seed
-    ).as_json()
+    replayed = None
+    if not why_no_replay(trial, settings):
+        replayed = replay(trial, recipe, settings.shuffles, settings.resamples, settings.seed).as_json()
+    return {"replay": replayed} | weighting.weighted(trial, recipe, settings.seed).as_json()
 
 
 def conclude(trial: Trial, policies: Mapping[str, Json], settings: EvaluationSettings, notes: list[str]) -> Json:

@@ -120,9 +120,7 @@ def _usable_rows(cells: Cells, columns: LogColumns) -> tuple[Cells, list[str]]:
             notes.append(f"Left out {dropped:,} rows {lacking}.")
         return replace(cells, frame=cells.frame.filter(rows))
 
-    cells = keep(
-        cells.ids(columns.action, optional=True).is_not_null() | _named_none(cells, columns), "without an action"
-    )
+    cells = keep(_has_action(cells, columns.action), "without an action")
     filled = pl.DataFrame({name: cells.scores(name).is_not_null() for name in columns.outcomes})
     rounds = _strata(cells, [columns.round] if columns.round else [])
     begun = pl.Series(np.isin(rounds, rounds[filled.to_numpy().any(axis=1)]))
@@ -138,11 +136,10 @@ def _has_students(cells: Cells, columns: LogColumns) -> bool:
     return bool(columns.student) or cells.has(STUDENT[:-1])
 
 
-def _named_none(cells: Cells, columns: LogColumns) -> pl.Series:
+def _has_action(cells: Cells, column: str) -> pl.Series:
     """`none` is a common name for the control, though elsewhere it marks an empty cell."""
-    return (cells.column(columns.action).cast(pl.String).str.strip_chars().str.to_lowercase() == "none").fill_null(
-        False
-    )
+    written = cells.column(column).cast(pl.String).str.strip_chars().str.to_lowercase()
+    return cells.ids(column, optional=True).is_not_null() | written.eq_missing("none")
 
 
 def _joined(cells: Cells, table: pl.DataFrame, column: str | None) -> tuple[Cells, list[str]]:

@@ -93,10 +93,7 @@ def weigh(trial: Trial, chances: Array, seed: int = 0) -> Weighted:
     counts = (resampled_counts(students, rng) if draw else np.ones(students) for draw in range(_RESAMPLES + 1))
     sums = np.array([count @ totals for count in counts])
     weight, earned, robust = sums[:, 1:].reshape(-1, 3, 2).transpose(1, 0, 2)
-    ips, effective = (
-        np.divide(earned, weight, out=np.full_like(earned, np.nan), where=weight > 0),
-        effective_size(totals[:, 1]),
-    )
+    ips, effective = earned / np.where(weight > 0, weight, np.nan), effective_size(totals[:, 1])
     gain_over = {}
     for at, name in enumerate(trial.actions):
         gap = terms[..., 0] - _terms(trial, always(trial, at), modelled)

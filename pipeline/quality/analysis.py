@@ -1,6 +1,7 @@
 """The one analysis of a log's questions, which the item report and the bank share."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +20,7 @@ from pipeline.latent.marginal import MarginalFit, fit_curves
 from pipeline.latent.subjects import question_weights
 from pipeline.latent.topics import topic_directions
 from pipeline.quality import tables
-from pipeline.quality.evidence import Evidence, from_answers
+from pipeline.quality.evidence import Evidence, from_answers, mean_by
 from pipeline.quality.flags import PARAMETERS
 
 # Distractors draw weak students, who therefore do a little worse than blind guessing.
@@ -138,11 +139,7 @@ def _parameters(fit: MarginalFit, information: Array) -> dict[str, Array]:
 def _correlations(responses: Responses, ability: Array) -> dict[str, Array]:
     """Of credit with ability. For right or wrong that is the point biserial."""
     size, credit = len(responses.levels), responses.credit[responses.cell]
-    answers = np.bincount(responses.question, minlength=size)
-
-    def mean(values: Array) -> Array:
-        return np.asarray(np.bincount(responses.question, values, size) / np.where(answers, answers, np.nan))
-
+    answers, mean = np.bincount(responses.question, minlength=size), partial(mean_by, responses.question, size=size)
     gaps = [values - mean(values)[responses.question] for values in (credit, ability)]
     of_credit, of_ability = (np.where((square := mean(gap**2)) > 1e-6, square, np.nan) ** 0.5 for gap in gaps)
     # A unit of slope raises credit by its covariance with the share below less the share above: p (1 - p) for 0 or 1.

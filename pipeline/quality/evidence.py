@@ -22,9 +22,8 @@ class Evidence:
 
     Attributes:
         table: `question`, `answers` and `correct`, and where the data gives them `confidence`, `confidence_answers`,
-            `correlation`, `surprise`, `group_entropy`, `quiz_entropy`, `wording` and `text`.
-            Raw answers also give each curve's
-            parameters, and `correlation_a_slope`, the correlation that one unit of discrimination would bring.
+            `correlation`, `surprise`, `group_entropy`, `quiz_entropy`, `wording` and `text`. Raw answers also give
+            each curve's parameters, and `correlation_a_slope`, the correlation that a discrimination of 1 would bring.
         options: The options' ids. There are none if the data does not record which was chosen.
         chosen: Question x option counts.
         key: Each question's correct option, or -1.
@@ -90,7 +89,7 @@ def from_answers(rows: pl.DataFrame, catalog: Catalog, measured: Mapping[str, Ar
     question, correct, student = (rows[name].to_numpy() for name in ("question", "correct", "student"))
     accuracy = np.bincount(student, correct)[student] / np.bincount(student)[student]
     signals = {
-        "surprise": _weighted_mean(question, abs(correct - accuracy), np.ones(len(question)), len(ids)),
+        "surprise": mean_by(question, abs(correct - accuracy), len(ids)),
         **{f"{by}_entropy": _entropy_within(rows, by, len(ids)) for by in ("group", "quiz") if by in rows.columns},
         **(_confidence(rows, len(ids)) if "confidence" in rows.columns else {}),
     }
@@ -110,21 +109,23 @@ def band_of(ability: Array) -> Array:
     return np.searchsorted(np.quantile(ability, np.arange(1, BANDS) / BANDS), ability)
 
 
-def _weighted_mean(question: Array, values: Array, weights: Array, size: int) -> Array:
-    totals = np.bincount(question, weights, size)
-    return np.asarray(np.bincount(question, values * weights, size) / np.where(totals, totals, np.nan))
+def mean_by(codes: Array, values: Array, size: int, weights: Array | None = None) -> Array:
+    """The mean for each code, or NaN if it has no rows."""
+    totals = np.bincount(codes, weights, size)
+    sums = np.bincount(codes, values if weights is None else values * weights, size)
+    return np.asarray(sums / np.where(totals, totals, np.nan))
 
 
 def _entropy_within(rows: pl.DataFrame, by: str, size: int) -> Array:
     """The answer-weighted mean of the entropy of right and wrong within each class or quiz."""
     cells = rows.drop_nulls(by).group_by("question", by).agg(pl.len(), pl.col("correct").sum()).sort("question", by)
     question, answers, correct = (cells[name].to_numpy().astype(int) for name in ("question", "len", "correct"))
-    return _weighted_mean(question, binary_entropy(correct / answers), answers, size)
+    return mean_by(question, binary_entropy(correct / answers), size, answers)
 
 
 def _confidence(rows: pl.DataFrame, size: int) -> dict[str, Array]:
     question, confidence = (column.to_numpy() for column in rows["question", "confidence"].drop_nulls())
-    mean = _weighted_mean(question, confidence, np.ones(len(question)), size)
+    mean = mean_by(question, confidence, size)
     return {"confidence": mean, "confidence_answers": np.bincount(question, minlength=size)}
 
 
@@ -136,5 +137,5 @@ def _with_options(table: pl.DataFrame, rows: pl.DataFrame, catalog: Catalog) -> 
     banded = rows["question", "option", "ability"].with_columns(band=band_of(rows["ability"].to_numpy()))
     question, option, ability, band = (part.to_numpy() for part in banded.drop_nulls())
     by_band = tally((table.height, len(options), BANDS), question, option, band)
-    centres = np.nan_to_num(_weighted_mean(band, ability, np.ones(len(band)), BANDS))
+    centres = np.nan_to_num(mean_by(band, ability, BANDS))
     return Evidence(table, options, by_band.sum(axis=2), learn_keys(rows, table.height), by_band, centres)

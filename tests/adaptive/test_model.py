@@ -54,6 +54,17 @@ def test_settled_sites_match_importance_sampling(bank):
     np.testing.assert_allclose(Sites(asked[None], signs[None]).settle(model, 20)[0], exact, atol=0.06)
 
 
+@pytest.mark.parametrize("answers", [3, 9])
+def test_sites_give_the_plain_posterior_with_fewer_or_more_answers_than_dimensions(answers):
+    rng, sites = np.random.default_rng(0), Sites(np.zeros((1, answers), int), np.ones((1, answers)))
+    loadings = rng.normal(size=(answers, 5))
+    sites.precision[0, 1:], sites.pull[0, 1:] = rng.random((2, answers - 1))
+    plain = np.linalg.inv(np.eye(5) + loadings.T @ np.diag(sites.precision[0]) @ loadings)
+    (mean,), (covariance,) = sites.students(loadings[None])
+    np.testing.assert_allclose(covariance, plain, atol=1e-6)
+    np.testing.assert_allclose(mean, plain @ loadings.T @ sites.pull[0], atol=1e-6)
+
+
 def test_topics_average_out_to_each_questions_own_curve(bank):
     model, ability = bank.model, np.array([-1.5, 0.0, 1.0])
     probit, variance = (

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -97,3 +99,16 @@ def test_a_weaker_group_is_not_dif_but_a_harder_question_is():
     assert any_false < 0.2 and 0.01 < each_false < 0.08
     any_false, _, caught = differences(5, 1000, impact=1, gap=1.2)
     assert any_false < 0.3 and caught >= 0.9
+
+
+def test_extrapolating_reaches_plain_ems_answer_in_fewer_rounds():
+    rng = np.random.default_rng(0)
+    responses = responses_of(Form.drawn(rng, 4).sheet(rng, rng.normal(size=2000)))
+
+    def fitted(**settings):
+        with patch.multiple("pipeline.latent.marginal", **settings):
+            return fit_curves(responses, 0.2).params
+
+    exact = fitted(_MOST_AHEAD=0, _SETTLED=1e-5)
+    quick, plain = (abs(fitted(_MOST_AHEAD=ahead, _MOST_ROUNDS=20) - exact).max() for ahead in (8, 0))
+    assert quick < min(0.03, plain / 2)
