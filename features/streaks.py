@@ -12,7 +12,7 @@ def check(layout: Layout) -> str | None:
 def after(rows: pl.DataFrame) -> pl.DataFrame:
     topic = "tags" if "tags" in rows else "question"
     sign = pl.col("correct") * 2 - 1
-    return rows.select(
+    return rows.select_seq(
         "row",
         streak=_run("correct") * sign,
         topic_streak=_run("correct", topic) * sign,

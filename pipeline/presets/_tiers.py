@@ -23,6 +23,8 @@ def tiers(writer: StageWriter) -> list[str]:
     options, option_rows = writer.has("option"), min(max(round(writer.survey.rows // 8, -3), 10_000), 40_000)
     shared = (writer.targets, "offset: ability", "option_offset: distractors" * options)
     scale = max(min(writer.survey.rows / _ROWS_FOR_FULL_RATE, 1) ** 0.3, 0.4)
+    # Forecast has several times as many columns, and a small log ranks them poorly.
+    top = 70 if writer.sparse or (writer.forecast and writer.survey.rows < _ROWS_FOR_FULL_RATE) else 30
     models = [
         *(
             f"{name}: {{learning_rate: {rate * scale:.2f}, keep_best: false, {rest}}}"
@@ -33,7 +35,7 @@ def tiers(writer: StageWriter) -> list[str]:
     ]
     return [
         heading("Three tiers: choose features, predict out of fold, then stack."),
-        block("select", *shared, "option_rows: 8000" * options, f"top: {70 if writer.sparse else 30}"),
+        block("select", *shared, "option_rows: 8000" * options, f"top: {top}"),
         block(
             "meta",
             "needs: [select]",

@@ -71,6 +71,7 @@ def _features(writer: StageWriter) -> list[str]:
         line("ability", _ability(found, text, groups)),
         line("recency", _settings(needs=within, scopes=scopes), when=forecast),
         line("practice", _settings(needs=within, scopes=scopes), when=forecast),
+        line("streaks", when=forecast),
         writer.keyed("residuals", residuals + _by_declared_keys(found), "kind: residual_encoding", needs=["ability"]),
         line("similar_questions", _settings(needs=["ability", *text], fewest_students=int(_detailed(writer)))),
         line("neighbours", "needs: [ability]", when=ordered and not forecast),
