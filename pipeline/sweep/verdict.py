@@ -10,7 +10,7 @@ from pipeline.training.evaluation import CHOSEN, HOLDOUT_ROWS
 
 _SENTENCES = {
     "helps": "On the holdout the best config is better than the starting one",
-    "unclear": "On the holdout the best config's lead could be chance",
+    "unclear": "On the holdout the best config differs from the starting one by no more than chance could",
     "hurts": "On the holdout the best config is worse than the starting one",
 }
 
