@@ -16,7 +16,9 @@ _BOOSTERS = {
 
 def split_settings(writer: StageWriter) -> str:
     folds = 3 if writer.survey.rows < _ROWS_FOR_TWO_FOLDS else 2
-    return f"folds: {folds}, max_rows: {250_000 if writer.has('option') else 500_000}, seed: 0"
+    # Features take time in step with the log, so on a very large one the learners can afford more rows too.
+    share = min(round(writer.survey.rows // 16, -4), 1_000_000)
+    return f"folds: {folds}, max_rows: {max(share, 250_000 if writer.has('option') else 500_000)}, seed: 0"
 
 
 def tiers(writer: StageWriter) -> list[str]:

@@ -1,4 +1,5 @@
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -7,6 +8,8 @@ from sklearn.metrics import log_loss
 
 import pipeline
 from pipeline.planning import load_project
+from pipeline.presets import default
+from pipeline.presets._survey import InitRequest, survey
 
 
 @pytest.mark.parametrize("protocol", ["completion", "forecast"])
@@ -29,6 +32,12 @@ def test_the_default_preset_trains_every_learner_on_both_tasks(initialised, quic
             lines = archive.read(f"submission_task_{task}.csv").decode().splitlines()
         assert lines[0] == f",QuestionId,UserId,AnswerId,{column}"
         assert len(lines) == len(test) + 1
+
+
+@pytest.mark.parametrize(("answers", "rows"), [(1_400_000, 250_000), (8_000_000, 500_000), (100_000_000, 1_000_000)])
+def test_the_default_trains_on_more_rows_of_a_very_large_log(tmp_path, answers, rows):
+    found = survey(InitRequest(tmp_path), simulated=600)
+    assert f"max_rows: {rows}," in default.for_survey(replace(found, rows=answers))
 
 
 def test_two_cold_runs_give_identical_predictions(initialised, quick):
