@@ -145,7 +145,7 @@ class Blocks:
         """Under forecast, a split by question leaves a held-out row's future in train, so its student is left out."""
         whole = self.held_out_pass()
         if not (self.forecast and self.by_question):
-            return [whole]
+            return [whole] if whole.wanted.any() else []
         part = (self.draw * 2**24).astype(np.int32) % _HELD_OUT_PARTS
         return [
             Pass(f"held{number}", whole.source & (part != number), whole.visible, whole.wanted & (part == number))

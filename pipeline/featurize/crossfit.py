@@ -84,7 +84,8 @@ class Crossfit:
         if label_free(self.stage, self.stages):
             return self.run(Pass(held_out.name, held_out.source, held_out.visible, self.blocks.sampled))
         parts = [(np.flatnonzero(one.wanted), self.run(one)) for one in self.blocks.held_out_passes()]
-        self.expect(parts[0][1].width)
+        if parts:
+            self.expect(parts[0][1].width)
         if one_pass and self.has_one_pass:
             wanted = self.blocks.sampled & self.blocks.train
             rows = self._inputs(held_out).with_columns(wanted=wanted)

@@ -48,6 +48,16 @@ def test_the_audit_catches_a_planted_leak_when_a_run_first_meets_it(project, pro
         assert problem in output
 
 
+def test_the_audit_works_on_one_student_whose_later_answers_are_held_out(project, log_of, cli):
+    log = log_of(students=1, questions=300, each=300)
+    made = project("", log, "forecast", "{by: time, folds: 2, blocks: 3}")
+    assert cli("new-feature", made.config, "idea")[0] == 0
+    assert "idea" in made.run()
+    _, body = PLANTED["later or simultaneous answers are removed"]
+    made.write("features/planted.py", f"import polars as pl\n{body}\n")
+    assert "later or simultaneous answers are removed" in made.error()
+
+
 def test_the_audit_catches_a_one_pass_form_that_sees_the_rows_own_label(project):
     made = project("")
     made.write("features/planted.py", f"import polars as pl\n{LEAKY_ONE_PASS}")
