@@ -1,7 +1,10 @@
 """Taking new answers into a model. Feature state is refitted, and the learners stay as they are."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pipeline.data.attributes import usual
@@ -59,6 +62,10 @@ def with_answers(model: TrainedModel, rows: pl.DataFrame, catalog: Catalog) -> T
 def with_log(model: TrainedModel, answers: pl.DataFrame, reader: RowReader) -> TrainedModel:
     """A model that holds just `answers`, a whole log that `reader` goes with. Corrections and deletions count."""
     answers, reader = recoded(answers, reader, model.reader)
+    answers = answers.select(model.answers.columns)
+    # A refit could differ in its rows' order alone, and each such version would push out a real one.
+    if answers.equals(model.answers) and _equal(reader, model.reader):
+        return model
     same = [name for name in ("student", "question", "time") if name in answers]
     kept = min(len(answers), len(model.answers.select(same).join(answers, on=same, how="semi", nulls_equal=True)))
     if 2 * kept < len(model.answers):
@@ -66,7 +73,20 @@ def with_log(model: TrainedModel, answers: pl.DataFrame, reader: RowReader) -> T
             f"The data holds only {kept:,} of the model's {len(model.answers):,} answers. An update takes the whole "
             "log, and not only what is new. If the others are meant to go or change, use `chalkboost run`."
         )
-    return model.refitted(answers.select(model.answers.columns), reader)
+    return model.refitted(answers, reader)
+
+
+def _equal(one: Any, other: Any) -> bool:
+    """Whether two readers, or the same part of each, hold the same values."""
+    if isinstance(one, RowReader | Catalog):
+        return all(_equal(getattr(one, each.name), getattr(other, each.name)) for each in fields(one))
+    if isinstance(one, Mapping):
+        return one.keys() == other.keys() and all(_equal(part, other[name]) for name, part in one.items())
+    if one is None or other is None:
+        return one is other
+    if isinstance(one, np.ndarray):
+        return np.array_equal(one, other, equal_nan=True)
+    return bool(one.equals(other) if isinstance(one, pl.DataFrame | pl.Series) else one == other)
 
 
 def _reader_after(reader: RowReader, answers: pl.DataFrame, rows: pl.DataFrame, catalog: Catalog) -> RowReader:

@@ -47,6 +47,16 @@ def test_the_command_and_python_agree_and_a_second_update_changes_nothing(cli, c
     assert_frame_equal(pipeline.load(copy, version=1).predict(asked), model.predict(asked))
 
 
+def test_only_a_change_in_the_data_makes_a_version_though_state_comes_in_any_order(cli, copy):
+    """The feature that `new-feature` writes keeps the result of a `group_by`."""
+    assert cli("new-feature", copy, "idea")[0] == 0
+    assert cli("run", copy)[0] == 0
+    assert "stays version 2" in cli("update", copy)[1]
+    tree = pl.read_csv(copy / "tree.csv")
+    tree.with_columns(name=pl.col("name") + "!").write_csv(copy / "tree.csv")
+    assert "is now version 3" in cli("update", copy)[1]
+
+
 def test_features_mean_what_they_did_and_state_is_that_of_a_refit(model, fit, log, later, asked):
     asked = asked.with_columns(skill_id=pl.format("s{}", pl.col("item_id") % 3)).filter(pl.col("item_id") != 1)
     before, after = features_of(model, asked), features_of(model.update(later), asked)
