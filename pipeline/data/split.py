@@ -89,14 +89,14 @@ def split_log(log: Log, settings: SplitSettings, protocol: str, *, hold_out: boo
     """Divide the log. Cross-validation has set its own rows aside, and needs no `hold_out`."""
     if refusal := settings.refusal(protocol, "time" in log.answers):
         raise UserError(refusal)
-    by, ids = settings.resolved_by(protocol) if hold_out else _dealt_by(settings, protocol), Identities(log)
+    by = settings.resolved_by(protocol) if hold_out else _dealt_by(settings, protocol)
+    ids = Identities(log)
     if by == "time":
         role = _by_time(log.answers["time"], ids, settings, protocol == "forecast")
     else:
         hashes, place = ids.of(by)
-        role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, settings.holdout * hold_out)[
-            place
-        ]
+        holdout = settings.holdout if hold_out else 0
+        role = _dealt(uniform(hashes, settings.seed, "role"), _NOUNS[by], settings.tune, holdout)[place]
     if ids.spare.any():
         role[ids.spare[ids.student]] = SPARE
     hashes, place = ids.of("student" if by == "student" or protocol == "forecast" else "row")

@@ -67,10 +67,8 @@ def _inflation(tracker: Tracker, rows: pl.DataFrame, terms: Terms) -> float:
     """Answers that one state predicts share its error, so the covariance of their residuals measures that error."""
     topic = ["student", *(["tags"] if "tags" in rows else [])]
     runs, (shifts, lag), used = _runs(tracker, rows, terms, topic)
-    p, shared = (
-        expit(replace(terms, offset=terms.offset + lag).logit(shifts)),
-        np.array(list(tracker.dynamics)) != "repeat",
-    )
+    p = expit(replace(terms, offset=terms.offset + lag).logit(shifts))
+    shared = np.array(list(tracker.dynamics)) != "repeat"
     error = np.sqrt(shifts.variance[:, shared].sum(axis=1) / (1 + np.pi / 8 * shifts.variance.sum(axis=1)))
     values = runs.select(*topic, "run", "question", found=column(rows, "correct") - p, claimed=p * (1 - p) * error)
     values = values.filter(used).unique([*topic, "run", "question"], keep="first", maintain_order=True)

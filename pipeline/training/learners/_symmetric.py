@@ -52,11 +52,8 @@ def _score(
         for tree in range(len(starts) - 1):
             leaf[:size] = first_leaf[tree]
             for level in range(starts[tree], starts[tree + 1]):
-                x, cut, bit = (
-                    columns[feature[level], low : low + size],
-                    border[level],
-                    np.uint32(1 << level - starts[tree]),
-                )
+                x, cut = columns[feature[level], low : low + size], border[level]
+                bit = np.uint32(1 << (level - starts[tree]))
                 if nan_above[level]:
                     for row in range(size):
                         leaf[row] += nothing if x[row] <= cut else bit
